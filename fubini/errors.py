@@ -1,0 +1,17 @@
+"""The errors that a user can cause."""
+
+
+class FubiniError(Exception):
+    """The base of every error that Fubini raises on purpose."""
+
+
+class ModelError(FubiniError):
+    """A model, a query or a file that cannot be used as it is written."""
+
+
+class MassError(FubiniError):
+    """An answer that does not exist, or not as a float: the mass is zero, negative or out of range."""
+
+
+class BudgetError(FubiniError):
+    """The time or memory allowed to a call ran out."""

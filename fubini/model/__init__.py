@@ -1,0 +1,1 @@
+"""Terms, models, and their readers and writers."""

@@ -1,0 +1,277 @@
+"""Constructors of real expressions and of the comparisons between them."""
+
+import math
+import operator
+from collections.abc import Iterable
+
+from flint import fmpq
+
+from fubini.budget import tick
+from fubini.errors import ModelError
+from fubini.model.logic import negate, truth
+from fubini.model.terms import (
+    Add,
+    Atom,
+    Comparison,
+    Form,
+    Monomial,
+    Mul,
+    Polynomial,
+    Power,
+    Relation,
+    Slot,
+    Term,
+    intern,
+    shared,
+    subterms,
+    variables,
+)
+
+MAX_POWER_DEGREE = 10_000
+MAX_DEGREE = 1_000_000
+MAX_NUMBER_BITS = 1_000_000
+_MAX_EXPANSION = 10_000  # monomials tried before a product inside a comparison is called non-linear
+
+_UNIT, _NOTHING = fmpq(1), fmpq(0)
+_HOLDS = {"<=": operator.le, "<": operator.lt, "==": operator.eq}
+
+
+def constant(value: fmpq | int) -> Polynomial:
+    """Return a number as a term."""
+    return Polynomial({(): fmpq(value)} if value else {})
+
+
+ZERO, ONE = shared(constant(0)), shared(constant(1))
+
+
+def real(name: str) -> Polynomial:
+    """Return the real variable of this name."""
+    return Polynomial({((name, 1),): _UNIT})
+
+
+def linear(form: Iterable[tuple[str, int | fmpq]], offset: fmpq = _NOTHING) -> Polynomial:
+    """Return `form + offset`, for distinct names with non-zero coefficients."""
+    coefficients: dict[Monomial, fmpq] = {((name, 1),): fmpq(a) for name, a in form}
+    return Polynomial({**coefficients, (): offset} if offset else coefficients)
+
+
+def slot(name: str, number: int) -> Term:
+    """Return a placeholder for a weight on one real."""
+    return intern((Slot, name, number), Slot, name, number)
+
+
+def as_number(term: Term) -> fmpq | None:
+    """Return the value of a constant expression, and None for any other term."""
+    if type(term) is not Polynomial or len(term.coefficients) > 1:
+        return None
+    return term.coefficients.get(()) if term.coefficients else _NOTHING
+
+
+def add(terms: Iterable[Term]) -> Term:
+    """Return the sum of any number of expressions."""
+    total: dict[Monomial, fmpq] = {}
+    rest = []
+    for term in terms:
+        if type(term) is Polynomial:
+            _accumulate(total, term.coefficients.items())
+        else:
+            rest.append(term)
+    if not rest:
+        return Polynomial(total)
+    args = (*rest, shared(Polynomial(total))) if total else tuple(rest)
+    return args[0] if len(args) == 1 else intern((Add, args), Add, args, max([arg.degree for arg in args]))
+
+
+def _accumulate(total: dict[Monomial, fmpq], summands: Iterable[tuple[Monomial, fmpq]]) -> None:
+    for monomial, coefficient in summands:
+        if monomial not in total:
+            total[monomial] = coefficient
+        elif merged := total[monomial] + coefficient:
+            total[monomial] = merged
+        else:
+            del total[monomial]
+
+
+def subtract(left: Term, right: Term) -> Term:
+    """Return `left - right`."""
+    return add((left, scale(right, -_UNIT)))
+
+
+def scale(term: Term, factor: fmpq) -> Term:
+    """Return `factor * term`, for a factor that is not zero."""
+    if type(term) is Polynomial:
+        return Polynomial({monomial: factor * c for monomial, c in term.coefficients.items()})
+    return multiply((constant(factor), term))
+
+
+def multiply(terms: Iterable[Term]) -> Term:
+    """Return the product of any number of expressions. Only numbers and monomials are multiplied out."""
+    factor, powers = _UNIT, list[tuple[str, int]]()
+    rest: list[Term] = []
+    for term in terms:
+        if type(term) is not Polynomial or len(term.coefficients) > 1:
+            rest.append(term)
+        elif not term.coefficients:
+            return ZERO
+        else:
+            ((monomial, coefficient),) = term.coefficients.items()
+            factor *= coefficient
+            powers += monomial
+    _check_size(factor.height_bits())
+    head = Polynomial({_monomial(powers): factor})
+    if not rest:
+        return head
+    if not powers and len(rest) == 1 and type(rest[0]) is Polynomial:
+        return scale(rest[0], factor)
+    args = tuple(map(shared, [head, *rest] if powers or factor != 1 else rest))
+    if len(args) == 1:
+        return args[0]
+    if len(args) == 2 and args[0] is args[1]:
+        return power(args[0], 2)
+    degree = sum([arg.degree for arg in args])
+    _check_degree(degree, MAX_DEGREE)
+    return intern((Mul, args), Mul, args, degree)
+
+
+def _monomial(powers: list[tuple[str, int]]) -> Monomial:
+    if len(powers) < 2:
+        return tuple(powers)
+    exponents: dict[str, int] = {}
+    for name, exponent in powers:
+        exponents[name] = exponents.get(name, 0) + exponent
+    _check_degree(max(exponents.values()), MAX_POWER_DEGREE)
+    return tuple(sorted(exponents.items()))
+
+
+def power(base: Term, exponent: int | fmpq) -> Term:
+    """Return `base ** exponent`, for a whole exponent. Only a number may have a negative one."""
+    number = as_number(base)
+    if fmpq(exponent).q != 1 or (exponent < 0 and number is None):
+        raise ModelError(f"the power {exponent}{_of(base)} is not a polynomial: exponents must be 0, 1, 2, ...")
+    exponent = int(exponent)
+    if exponent < 0:
+        return power(divide(ONE, base), -exponent)
+    if exponent < 2:
+        return base if exponent else ONE
+    if number is None:
+        _check_degree(max(base.degree, 1) * exponent, MAX_POWER_DEGREE)
+    if type(base) is Polynomial and len(base.coefficients) < 2:
+        _check_size(max([c.height_bits() for c in base.coefficients.values()], default=1) * exponent)
+        items = base.coefficients.items()
+        return Polynomial({tuple([(name, k * exponent) for name, k in m]): c**exponent for m, c in items})
+    if type(base) is Power:
+        return power(base.args[0], base.exponent * exponent)
+    base = shared(base)
+    return intern((Power, base, exponent), Power, base, exponent)
+
+
+def divide(numerator: Term, denominator: Term) -> Term:
+    """Return a quotient whose denominator is a number."""
+    number = as_number(denominator)
+    if number is None:
+        raise ModelError(f"division by an expression{_of(denominator)} is not a polynomial: divide by numbers only")
+    if not number:
+        raise ModelError("division by zero")
+    return scale(numerator, 1 / number)
+
+
+def _of(term: Term) -> str:
+    reals, booleans = variables(term)
+    return f" of {', '.join((reals or booleans)[:8])}" if reals or booleans else ""
+
+
+def _check_degree(degree: int, limit: int) -> None:
+    if degree > limit:
+        raise ModelError(f"a polynomial's degree is above the limit of {limit:,}")
+
+
+def _check_size(bits: int) -> None:
+    if bits > MAX_NUMBER_BITS:
+        raise ModelError(f"a number is above the limit of {MAX_NUMBER_BITS:,} bits")
+
+
+def expand(term: Term, limit: int) -> Polynomial | None:
+    """Multiply an expression out. Return None if it has conditions, or a step would make over `limit` monomials."""
+    expanded: dict[Term, dict[Monomial, fmpq]] = {}
+    for part in subterms(term):
+        result: dict[Monomial, fmpq] = {}
+        if type(part) is Polynomial:
+            result = part.coefficients
+        elif type(part) is Add:
+            for arg in part.args:
+                _accumulate(result, expanded[arg].items())
+        elif isinstance(part, Mul | Power):
+            result = {(): _UNIT}
+            for arg in part.args * (part.exponent if type(part) is Power else 1):
+                left, right, result = result.items(), expanded[arg].items(), {}
+                if len(left) * len(right) > limit:
+                    return None
+                tick()
+                _accumulate(result, [(_monomial([*m, *n]), a * b) for m, a in left for n, b in right])
+        else:
+            return None
+        expanded[part] = result
+    return Polynomial(expanded[term])
+
+
+def compare(left: Term, relation: str, right: Term) -> Term:
+    """Return the formula `left relation right`, for one of `<=`, `<`, `>=`, `>`, `==` and `!=`."""
+    if relation == "!=":
+        return negate(compare(left, "==", right))
+    if relation[0] == ">":
+        left, right = right, left
+    return sign_test(subtract(left, right), "==" if relation == "==" else "<=" if relation[-1] == "=" else "<")
+
+
+def sign_test(difference: Term, relation: Relation) -> Term:
+    """Return the formula `difference relation 0`."""
+    if type(difference) is not Polynomial:
+        if difference.degree < 2:
+            return intern((Comparison, difference, relation), Comparison, difference, relation)
+        expanded = expand(difference, _MAX_EXPANSION) if difference.degree < 5 else None
+        if expanded is None:
+            raise _nonlinear(difference)
+        difference = expanded
+    terms, offset = [], _NOTHING
+    for monomial, coefficient in difference.coefficients.items():
+        if not monomial:
+            offset = coefficient
+        elif len(monomial) == 1 and monomial[0][1] == 1:
+            terms.append((monomial[0][0], coefficient))
+        else:
+            raise _nonlinear(Polynomial({monomial: coefficient}))
+    if not terms:
+        return truth(_HOLDS[relation](offset, 0))
+    form, unit = primitive(terms)
+    if unit > 0 or relation == "==":
+        return atom(form, relation, -offset / unit)
+    return negate(atom(form, "<" if relation == "<=" else "<=", -offset / unit))
+
+
+def _nonlinear(term: Term) -> ModelError:
+    return ModelError(f"a constraint has a product or power{_of(term)}, so it is non-linear: constraints must be linear")
+
+
+def primitive(terms: list[tuple[str, fmpq]]) -> tuple[Form, fmpq]:
+    """Write a non-empty linear combination as a normal form times a unit."""
+    if len(terms) == 1:
+        return ((terms[0][0], 1),), terms[0][1]
+    terms = sorted(terms)
+    denominator = math.lcm(*[int(a.q) for _, a in terms])
+    whole = [int((a * denominator).p) for _, a in terms]
+    divisor = math.gcd(*whole) if whole[0] > 0 else -math.gcd(*whole)
+    return tuple([(name, a // divisor) for (name, _), a in zip(terms, whole)]), fmpq(divisor, denominator)
+
+
+def atom(form: Form, relation: Relation, bound: fmpq) -> Atom:
+    """Return the atom `form relation bound`, for a form that is already normal."""
+    return intern((form, relation, int(bound.p), int(bound.q)), Atom, form, relation, bound)
+
+
+def form_range(form: Iterable[tuple[str, int]], box: dict[str, tuple[fmpq, fmpq]]) -> tuple[fmpq, fmpq]:
+    """Return the least and the greatest value of a linear form on a box."""
+    least = greatest = _NOTHING
+    for name, a in form:
+        low, high = box[name] if a > 0 else box[name][::-1]
+        least, greatest = least + a * low, greatest + a * high
+    return least, greatest
