@@ -1,0 +1,135 @@
+"""The operators that all readers share. Each reader only maps its own spellings to these."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import combinations, pairwise
+from typing import Literal, NamedTuple
+
+from flint import fmpq
+
+from fubini.errors import ModelError
+from fubini.model.arithmetic import (
+    MAX_NUMBER_BITS,
+    ONE,
+    ZERO,
+    add,
+    as_number,
+    compare,
+    divide,
+    multiply,
+    power,
+    scale,
+)
+from fubini.model.formats.printing import show
+from fubini.model.logic import conjoin, disjoin, iff, ite, negate, xor
+from fubini.model.terms import Polynomial, Term
+
+MAX_DISTINCT = 1_000
+_ANY = sys.maxsize
+_MINUS_ONE = fmpq(-1)
+_TRANSCENDENTAL = {"exp", "log", "ln", "sqrt", "sin", "cos", "tan", "tanh", "erf", "floor", "ceil", "ceiling"}
+
+
+class Operator(NamedTuple):
+    """A constructor of terms, with the kind and the number of its operands."""
+
+    build: Callable[[Sequence[Term]], Term]
+    operands: Literal["formulas", "reals", "alike", "branches"]  # `branches` are a condition and two alike
+    least: int = 0
+    most: int = _ANY
+
+
+def apply(operator: Operator, spelling: str, args: Sequence[Term]) -> Term:
+    """Check the operands and return the term. `spelling` names the operator in errors."""
+    build, operands, least, most = operator
+    if not least <= len(args) <= most:
+        count = f"{least}" if least == most else f"at least {least}" if len(args) < least else f"at most {most:,}"
+        raise ModelError(f"'{spelling}' takes {count} argument{'' if count.endswith('1') else 's'}, not {len(args)}")
+    alike = args
+    if operands == "branches":
+        expect(args[0], formula=True)
+        alike = args[1:]
+    formulas = operands == "formulas" or (operands != "reals" and alike[0].is_formula)
+    for arg in alike:
+        if arg.is_formula is not formulas:
+            raise ModelError(f"'{spelling}' {_mismatch(arg)}")
+    return build(args)
+
+
+def expect(term: Term, *, formula: bool) -> Term:
+    """Return a term that must be a formula, or must be a real expression."""
+    if term.is_formula is not formula:
+        raise ModelError(f"this place {_mismatch(term)}")
+    return term
+
+
+def _mismatch(term: Term) -> str:
+    if term.is_formula:
+        return f"needs a real expression, but {show(term, 60)} is Boolean; an if-then-else can turn it into 1 or 0"
+    return f"needs a Boolean formula, but {show(term, 60)} is real"
+
+
+def unknown_operator(spelling: str, hint: str = "") -> ModelError:
+    """Return the error for an operator that a reader does not have."""
+    if spelling.lower() in _TRANSCENDENTAL:
+        return ModelError(f"'{spelling}' is not a polynomial: weights must be piecewise polynomial")
+    return ModelError(f"unknown or unsupported operator {spelling!r:.60}{hint}")
+
+
+def check_size(term: Term) -> Term:
+    """Return a term whose own numbers are within the limit. With shared subterms, they can square at each step."""
+    if type(term) is Polynomial:
+        for coefficient in term.coefficients.values():
+            if coefficient.height_bits() > MAX_NUMBER_BITS:
+                raise ModelError(f"a number is above the limit of {MAX_NUMBER_BITS:,} bits")
+    return term
+
+
+def _minus(args: Sequence[Term]) -> Term:
+    if len(args) == 1:
+        return scale(args[0], _MINUS_ONE)
+    return add([args[0], *[scale(arg, _MINUS_ONE) for arg in args[1:]]])
+
+
+def _power(args: Sequence[Term]) -> Term:
+    exponent = as_number(args[1])
+    if exponent is None:
+        raise ModelError(f"a power with the exponent {show(args[1], 60)} is not a polynomial")
+    return power(args[0], exponent)
+
+
+def _chain(relation: str, args: Sequence[Term]) -> Term:
+    if len(args) == 2:
+        return compare(args[0], relation, args[1])
+    return conjoin([compare(left, relation, right) for left, right in pairwise(args)])
+
+
+def _equal(left: Term, right: Term) -> Term:
+    return iff(left, right) if left.is_formula else compare(left, "==", right)
+
+
+def _extreme(relation: str, args: Sequence[Term]) -> Term:
+    return reduce(lambda best, other: ite(compare(best, relation, other), best, other), args)
+
+
+NOT = Operator(lambda args: negate(args[0]), "formulas", 1, 1)
+AND = Operator(conjoin, "formulas")
+OR = Operator(disjoin, "formulas")
+XOR = Operator(lambda args: reduce(xor, args), "formulas", 1)
+IMPLIES = Operator(lambda args: disjoin([*map(negate, args[:-1]), args[-1]]), "formulas", 2)
+ITE = Operator(lambda args: ite(*args), "branches", 3, 3)
+EQUAL = Operator(lambda args: conjoin([_equal(*pair) for pair in pairwise(args)]), "alike", 2)
+DISTINCT = Operator(lambda args: conjoin([negate(_equal(*p)) for p in combinations(args, 2)]), "alike", 2, MAX_DISTINCT)
+ORDERINGS = {relation: Operator(partial(_chain, relation), "reals", 2) for relation in ("<=", "<", ">=", ">")}
+
+ADD = Operator(add, "reals")
+MINUS = Operator(_minus, "reals", 1)
+MULTIPLY = Operator(multiply, "reals")
+DIVIDE = Operator(lambda args: divide(args[0], multiply(args[1:])), "reals", 2)
+RECIPROCAL = Operator(lambda args: divide(ONE, args[0]), "reals", 1, 1)
+POWER = Operator(_power, "reals", 2, 2)
+IDENTITY = Operator(lambda args: args[0], "reals", 1, 1)
+ABS = Operator(lambda args: ite(compare(args[0], ">=", ZERO), args[0], _minus(args)), "reals", 1, 1)
+MIN = Operator(partial(_extreme, "<="), "reals", 1)
+MAX = Operator(partial(_extreme, ">="), "reals", 1)

@@ -1,0 +1,158 @@
+"""A weighted model: a support, a weight and their variables."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+from fubini.errors import ModelError
+from fubini.files import FilePath
+from fubini.model.formats.bounds import interval
+from fubini.model.formats.files import read_contents
+from fubini.model.formats.places import within
+from fubini.model.formats.printing import show
+from fubini.model.formats.scope import Bounds, Contents, Scope
+from fubini.model.formats.sources import convert, convert_together
+from fubini.model.logic import conjoin
+from fubini.model.terms import Term, shared
+
+
+class Model:
+    """A support over Boolean and real variables, and a piecewise-polynomial weight. Do not change one once made.
+
+    Args:
+        support: A formula as a string, from pysmt or sympy, or a bool. A list of them means their conjunction.
+        weight: A real expression as a string, from pysmt or sympy, or a number.
+        bounds: `{name: (low, high)}`. It declares reals and restricts the support. None or an infinity is no bound.
+        booleans: Names to declare as Boolean. Any other variable is declared by its use in the support or the weight.
+        over: The reals to integrate, if not all. The support must define each other real by equalities.
+        queries: Formulas over the model's variables, to keep with it.
+
+    Raises:
+        ModelError: If a part is malformed or wrongly typed, a constraint is not linear, or a weight not polynomial.
+    """
+
+    support: Term
+    weight: Term
+    bounds: Bounds  # of every real; they are not repeated in `support`
+    booleans: tuple[str, ...]
+    over: tuple[str, ...] | None
+    queries: tuple[Term, ...]
+
+    def __init__(
+        self,
+        support: Any = True,
+        weight: Any = 1,
+        *,
+        bounds: Mapping[str, Any] | None = None,
+        booleans: Iterable[str] | None = None,
+        over: Iterable[str] | None = None,
+        queries: Iterable[Any] | None = None,
+    ) -> None:
+        scope = Scope(is_open=True)
+        declared = _declare(scope, {} if bounds is None else bounds, booleans)
+        sources = [(place, source, True) for place, source in _numbered("support", support)]
+        *constraints, self.weight = convert_together([*sources, ("weight", weight, False)], scope)
+        scope.is_open = False
+        self._scope = scope
+        self.support = conjoin(constraints)
+        self.bounds = {name: declared.get(name, (None, None)) for name in scope.names("real")}
+        self.booleans = scope.names("Boolean")
+        self.over = self._integrated(over)
+        self.queries = () if queries is None else tuple([self._query(*item) for item in _numbered("queries", queries)])
+
+    @classmethod
+    def of_terms(
+        cls,
+        support: Term,
+        weight: Term,
+        bounds: Bounds,
+        booleans: Iterable[str],
+        over: Iterable[str] | None = None,
+        queries: Iterable[Term] = (),
+    ) -> Self:
+        """Return the model of these parts, unchecked. `bounds` and `booleans` must hold every variable."""
+        model = cls.__new__(cls)
+        model.support, model.weight, model.bounds, model.booleans = support, shared(weight), bounds, tuple(booleans)
+        model.over, model.queries = None if over is None else tuple(over), tuple(queries)
+        return model
+
+    @cached_property
+    def reals(self) -> tuple[str, ...]:
+        """The names of the real variables."""
+        return tuple(self.bounds)
+
+    def formula(self, source: Any) -> Term:
+        """Return a query as a term. It may name only the model's variables."""
+        return convert(source, self._scope, formula=True)
+
+    def expression(self, source: Any) -> Term:
+        """Return a weight-like expression as a term. It may name only the model's variables."""
+        return convert(source, self._scope, formula=False)
+
+    def __repr__(self) -> str:
+        counts = {"reals": self.bounds, "booleans": self.booleans, "queries": self.queries}
+        sizes = ", ".join(f"{label}={len(items)}" for label, items in counts.items())
+        return f"<Model {sizes}; support: {show(self.support, 80)}; weight: {show(self.weight, 80)}>"
+
+    @cached_property
+    def _scope(self) -> Scope:
+        scope = Scope()
+        scope.kinds.update(dict.fromkeys(self.bounds, "real"))
+        scope.kinds.update(dict.fromkeys(self.booleans, "Boolean"))
+        return scope
+
+    def _query(self, place: str, source: object) -> Term:
+        with within(place):
+            return self.formula(source)
+
+    def _integrated(self, over: Iterable[str] | None) -> tuple[str, ...] | None:
+        if over is None:
+            return None
+        with within("over"):
+            names = _names(over)
+            for name in names:
+                self._scope.variable(name, "real")
+        return tuple(dict.fromkeys(names))
+
+
+def read(path: FilePath, over: Iterable[str] | None = None) -> Model:
+    """Return the model in a density JSON or SMT-LIB file, or in pysmt's `.support`, `.weights` and `.query` files.
+
+    Args:
+        path: The file. For pysmt's files, any one of them or their common prefix.
+        over: The reals to integrate, as for `Model`.
+
+    Raises:
+        ModelError: If the file cannot be read or is not a valid model. The message gives the place in the file.
+    """
+    contents: Contents = read_contents(path)
+    model = Model.of_terms(*contents)
+    model.over = model._integrated(contents.over if over is None else over)
+    return model
+
+
+def _declare(scope: Scope, bounds: Mapping[str, Any], booleans: Iterable[str] | None) -> Bounds:
+    if not isinstance(bounds, Mapping):
+        raise ModelError(f"bounds: expected a dict of name: (low, high), not {bounds!r:.60}")
+    with within("bounds"):
+        for name in bounds:
+            scope.declare(name, "real")
+    with within("booleans"):
+        for name in () if booleans is None else _names(booleans):
+            scope.declare(name, "Boolean")
+    return {name: interval(name, pair) for name, pair in bounds.items()}
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    items = [name for _, name in _numbered("", names)]
+    for name in items:
+        if not isinstance(name, str):
+            raise ModelError(f"expected the names of variables, not {name!r:.60}")
+    return items
+
+
+def _numbered(place: str, value: Any) -> list[tuple[str, Any]]:
+    """Return the items of a collection, or a lone item, each with its place."""
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        return [(place, value)]
+    return [(f"{place}[{index}]", item) for index, item in enumerate(value)]
