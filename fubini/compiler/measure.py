@@ -1,0 +1,107 @@
+"""Statements that hold up to null sets, put as formulas that a solver can decide.
+
+Whether a polynomial is zero on a whole cell is read from its value at one pseudo-random point with 64-bit
+coordinates. By the Schwartz-Zippel lemma, that errs with a probability of its degree in 2**64.
+"""
+
+import hashlib
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+from flint import fmpq
+
+from fubini.budget import tick
+from fubini.compiler.smt import is_satisfiable
+from fubini.model.arithmetic import ZERO, compare, constant, linear, real, sign_test
+from fubini.model.logic import conjoin, disjoin, implies, ite, truth
+from fubini.model.rewriting import rebuild, substitute
+from fubini.model.terms import Add, Atom, Comparison, Ite, Polynomial, Slot, Term, subterms, variables
+from fubini.walk import postorder
+
+
+def within(name: str, low: fmpq | None, high: fmpq | None) -> list[Term]:
+    """Return the literals that keep a real between its bounds, of which either may be missing."""
+    return [compare(real(name), op, constant(end)) for op, end in ((">=", low), ("<=", high)) if end is not None]
+
+
+def nonzero(factor: Term) -> Term:
+    """Return the formula that holds where a factor is not zero, up to a null set."""
+    region: dict[Term, Term] = {}
+    for term in postorder([factor], _operands):
+        tick()
+        parts = [region[arg] for arg in _operands(term)]
+        if term.is_formula:
+            region[term] = term
+        elif type(term) is Ite:
+            region[term] = ite(term.args[0], *parts)
+        elif type(term) is Add:  # the disjunction is implied, but shows bounds to methods that are cheaper than Z3
+            region[term] = conjoin((disjoin(parts), compare(_frozen(term, _generic_point([term])), "!=", ZERO)))
+        else:
+            region[term] = truth(bool(term.coefficients)) if type(term) is Polynomial else conjoin(parts)
+    return region[factor]
+
+
+def in_general_position(formulas: Sequence[Term], dependent: Container[str] = ()) -> list[Term]:
+    """Return the formulas, with more that cut out every solution that is part of no set of positive measure.
+
+    The measure is on the reals that are not `dependent`. A constraint may be tight at a solution only if the same
+    piece of it can be tight at a generic point too.
+    """
+    point = _generic_point(formulas, dependent)
+    tight = [implies(sign_test(d, "=="), sign_test(_frozen(d, point), "==")) for d in _differences(formulas)]
+    return [*formulas, *tight]
+
+
+def has_measure(formulas: Sequence[Term], dependent: Container[str] = ()) -> bool:
+    """Return whether the formulas hold together on a set of positive measure, for some values of the `dependent`."""
+    return is_satisfiable(*in_general_position(formulas, dependent))
+
+
+def along_a_ray(formulas: Sequence[Term]) -> list[Term]:
+    """Return formulas that say: no constraint changes its truth on the ray from the reals through their twins."""
+    point = {name: twin(name) for name in variables(*formulas)[0]}
+    conditions = []
+    for here in _differences(formulas):
+        there = _frozen(here, point)
+        conditions += [implies(compare(here, op, ZERO), compare(there, op, here)) for op in ("<=", ">=")]
+    return conditions
+
+
+def twin(name: str, number: int = 0) -> Term:
+    """Return a second real to go with this one, under a name that no model has."""
+    return real(f"{name}\0{number}")
+
+
+def _differences(formulas: Iterable[Term]) -> Iterable[Term]:
+    """Yield the expression that each constraint compares with zero."""
+    for term in subterms(*formulas):
+        tick()
+        if isinstance(term, Atom | Comparison):
+            yield difference(term)
+
+
+def difference(constraint: Atom | Comparison) -> Term:
+    """Return the expression that a constraint compares with zero."""
+    return linear(constraint.form, -constraint.bound) if isinstance(constraint, Atom) else constraint.args[0]
+
+
+def _generic_point(terms: Sequence[Term], dependent: Container[str] = ()) -> dict[str, Term]:
+    return {name: twin(name) if name in dependent else _generic(name) for name in variables(*terms)[0]}
+
+
+def _generic(seed: object) -> Term:
+    return constant(fmpq(int.from_bytes(hashlib.blake2b(ascii(seed).encode(), digest_size=8).digest())))
+
+
+def _frozen(expression: Term, point: Mapping[str, Term]) -> Term:
+    """Return an expression whose conditions still choose the piece, but whose pieces are taken at another point."""
+    image: dict[Term, Term] = {}
+    for term in postorder([expression], _operands):
+        if term.args:
+            image[term] = rebuild(term, [image.get(arg, arg) for arg in term.args])
+        else:
+            image[term] = _generic((term.name, term.number)) if type(term) is Slot else substitute([term], point)[0]
+    return image[expression]
+
+
+def _operands(term: Term) -> Sequence[Term]:
+    return () if term.is_formula else term.args[1:] if type(term) is Ite else term.args
