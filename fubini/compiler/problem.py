@@ -1,21 +1,37 @@
 """A model made ready for the search: one product of normalised factors over a finite box."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
+from types import MappingProxyType
 
 from flint import fmpq
-from fubini.model.model import Model
 
+from fubini.budget import tick
+from fubini.compiler.bounds import find_box
+from fubini.compiler.definitions import define
+from fubini.compiler.equations import equalities, relax
+from fubini.compiler.measure import has_measure, nonzero, within
+from fubini.compiler.smt import Solver
 from fubini.errors import ModelError
-from fubini.model.arithmetic import ZERO, atom, form_range
-from fubini.model.logic import signed
-from fubini.model.rewriting import factorize, rewrite
-from fubini.model.terms import FALSE, TRUE, Atom, Box, Term
+from fubini.model.arithmetic import ZERO, as_number, atom, form_range
+from fubini.model.logic import boolean, disjoin, negate, signed, truth
+from fubini.model.model import Model
+from fubini.model.rewriting import factorize, rebuild, substitute
+from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Box, Comparison, Term, Truth, arguments, shared, variables
+from fubini.walk import postorder
+
+_NO_VALUES: Mapping[str, Term] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The sum over `booleans` of the integral over `box` of the product of `factors`."""
+    """The sum over `booleans` of the integral over `box` of the product of `factors`.
+
+    Every atom in the factors has the relation `<=` and cuts the box in two. A Boolean whose literal is a factor occurs
+    in no other. `definitions` gives the model's remaining variables in terms of these.
+    """
 
     factors: tuple[Term, ...]
     box: Box
@@ -23,41 +39,123 @@ class Problem:
     definitions: dict[str, Term]
 
     def restate(self, term: Term) -> Term:
-        """Return a query or an expression in the problem's own variables, normalised as the factors are."""
-        return rewrite([term], lambda leaf: _normal(leaf, self.box))[0]
+        """Return a query or an expression in the problem's own variables, with its atoms normalised."""
+        return shared(_normalize(substitute([term], self.definitions) if self.definitions else [term], self.box)[0])
 
 
-def _normal(leaf: Term, box: Box) -> Term:
-    if type(leaf) is not Atom:
-        return leaf
-    least, greatest = form_range(leaf.form, box)
+def prepare(model: Model, values: Mapping[str, Term] = _NO_VALUES) -> Problem:
+    """Return the problem that a model poses, with some variables observed at the constant `values`.
+
+    Raises `ModelError` if a real is unbounded, or neither integrated nor defined, or defined and yet observed.
+    """
+    factors, integrated, definitions = _eliminate(model, values)
+    factors = _propagate_booleans(factors)
+    box = find_box(factors, {name: model.bounds[name] for name in integrated})
+    if box is None:
+        factors, box = [FALSE], dict.fromkeys(integrated, (fmpq(0), fmpq(1)))
+    elif (normal := _normalize(factors, box)) != factors:
+        factors = _propagate_booleans(factorize(normal), box)
+    booleans = tuple([name for name in model.booleans if name not in values])
+    return Problem((FALSE,) if FALSE in factors or ZERO in factors else tuple(factors), box, booleans, definitions)
+
+
+def flattening_equalities(model: Model, values: Mapping[str, Term] = _NO_VALUES) -> list[str]:
+    """Return the reals of an `==` between integrated reals that takes all of a model's mass, or [] if none does."""
+    factors, integrated, _ = _eliminate(model, values)
+    region = [nonzero(factor) for factor in factors]
+    written = set(postorder(factors, arguments))
+    suspects = [e for e in equalities(*region) if e in written and len(variables(e)[0]) > 1]
+    if not suspects:
+        return []
+    region += [literal for name in integrated for literal in within(name, *model.bounds[name])]
+    solver = Solver(*region)
+    if not solver.allows(disjoin(suspects)) or has_measure(region):
+        return []
+    unknowns: dict[Term, Term] = {equality: boolean(f"\0{number}") for number, equality in enumerate(suspects)}
+    if not has_measure([relax(formula, unknowns) for formula in region]):  # flat whatever the equalities say
+        return []
+    forced = (equality for equality in suspects if not solver.allows(negate(equality)))
+    return variables(next(forced, None) or next(filter(solver.allows, suspects)))[0]
+
+
+def _eliminate(model: Model, values: Mapping[str, Term]) -> tuple[list[Term], list[str], dict[str, Term]]:
+    """Return the factors in the integrated reals alone, those reals, and the values of the other variables."""
+    terms, over = [model.support, model.weight], model.bounds if model.over is None else set(model.over)
+    _check_observations(model, values)
+    integrated = [name for name in model.bounds if name in over and name not in values]
+    if len(integrated) < len(model.bounds):
+        others = [name for name in model.bounds if name not in over or name in values]
+        terms += [literal for name in others for literal in within(name, *model.bounds[name])]
+    factors = factorize(substitute(terms, values) if values else terms)
+    if not (defined := [name for name in model.bounds if name not in over]):
+        return factors, integrated, dict(values)
+    ranges = [literal for name in integrated for literal in within(name, *model.bounds[name])]
+    factors, definitions = define(factors + ranges, defined)
+    return factorize(factors), integrated, {**values, **definitions}
+
+
+def _check_observations(model: Model, values: Mapping[str, Term]) -> None:
+    for name, value in values.items():
+        if name not in model.bounds and name not in model.booleans:
+            raise ModelError(f"cannot observe {name!r}: the model has no such variable")
+        if name not in model.bounds and type(value) is not Truth:
+            raise ModelError(f"{name!r} is a Boolean, so its observed value must be True or False")
+        if name in model.bounds and as_number(value) is None:
+            raise ModelError(f"{name!r} is a real, so its observed value must be a number")
+        if name in model.bounds and model.over is not None and name not in model.over:
+            raise ModelError(
+                f"cannot observe a value of {name!r}, which is defined by equalities and need not have a density: "
+                "give the evidence as a formula instead, such as a narrow interval around the value"
+            )
+
+
+def _propagate_booleans(factors: list[Term], box: Box | None = None) -> list[Term]:
+    """Put the Boolean literals among the factors into the others, until no more appear. Keep atoms normal in `box`."""
+    if not any(type(signed(factor)[0]) is Boolean for factor in factors):
+        return factors
+    live: dict[int, Term] = {}
+    numbers = count()
+    mentions: defaultdict[str, list[int]] = defaultdict(list)
+    values: dict[str, Term] = {}
+    pending = factors
+    while pending:
+        fresh = []
+        for factor, number in zip(pending, numbers):
+            tick()
+            live[number] = factor
+            leaf, holds = signed(factor)
+            if type(leaf) is Boolean and leaf.name not in values:
+                values[leaf.name] = truth(holds)
+                fresh.append(leaf.name)
+            else:
+                for name in variables(factor)[1]:
+                    mentions[name].append(number)
+        stale = [live.pop(number) for name in fresh for number in mentions.pop(name, ()) if number in live]
+        stale = substitute(stale, values)
+        pending = factorize(stale if box is None else _normalize(stale, box))
+    return factorize(live.values())
+
+
+def _normalize(terms: Sequence[Term], box: Box) -> list[Term]:
+    """Return terms that are equal to these almost everywhere in the box, and whose atoms are normal."""
+    image: dict[Term, Term] = {}  # of the terms that change
+    for term in postorder(terms, arguments):
+        if type(term) is Atom:
+            tick()
+            if (normal := _normal_atom(term, box)) is not term:
+                image[term] = normal
+        elif image and not image.keys().isdisjoint(term.args):
+            image[term] = rebuild(term, [image.get(arg, arg) for arg in term.args])
+            leaf, holds = signed(image[term])
+            if type(term) is Comparison and type(leaf) is Atom:
+                image[term] = _normal_atom(leaf, box) if holds else negate(_normal_atom(leaf, box))
+    return [image.get(term, term) for term in terms]
+
+
+def _normal_atom(leaf: Atom, box: Box) -> Term:
+    least, greatest = box[leaf.form[0][0]] if len(leaf.form) == 1 else form_range(leaf.form, box)
     if leaf.relation == "==" or leaf.bound <= least:
         return FALSE
     if leaf.bound >= greatest:
         return TRUE
     return leaf if leaf.relation == "<=" else atom(leaf.form, "<=", leaf.bound)
-
-
-def prepare(model: Model, values: Mapping[str, Term] = {}) -> Problem:
-    """Return the problem that a model poses."""
-    factors = factorize((model.support, model.weight))
-    bounds = dict(model.bounds)
-    for factor in factors:
-        leaf, holds = signed(factor)
-        if type(leaf) is Atom and len(leaf.form) == 1 and leaf.relation != "==":
-            low, high = bounds[name := leaf.form[0][0]]
-            if holds and (high is None or leaf.bound < high):
-                bounds[name] = low, leaf.bound
-            elif not holds and (low is None or leaf.bound > low):
-                bounds[name] = leaf.bound, high
-    box: Box = {}
-    for name, (low, high) in bounds.items():
-        if low is None or high is None:
-            raise ModelError(f"{name} is unbounded")
-        box[name] = low, high
-    if any(low >= high for low, high in box.values()):
-        return Problem((FALSE,), dict.fromkeys(box, (fmpq(0), fmpq(1))), tuple(model.booleans), {})
-    factors = factorize(rewrite(factors, lambda leaf: _normal(leaf, box)))
-    if FALSE in factors or ZERO in factors:
-        factors = [FALSE]
-    return Problem(tuple(factors), box, tuple(model.booleans), {})
