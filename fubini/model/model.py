@@ -7,11 +7,12 @@ from typing import Any, Self
 from fubini.errors import ModelError
 from fubini.files import FilePath
 from fubini.model.formats.bounds import interval
-from fubini.model.formats.files import read_contents
+from fubini.model.formats.files import read_contents, write_contents
 from fubini.model.formats.places import within
 from fubini.model.formats.printing import show
 from fubini.model.formats.scope import Bounds, Contents, Scope
 from fubini.model.formats.sources import convert, convert_together
+from fubini.model.formats.writing import DomainSpelling
 from fubini.model.logic import conjoin
 from fubini.model.terms import Term, shared
 
@@ -89,6 +90,16 @@ class Model:
         """Return a weight-like expression as a term. It may name only the model's variables."""
         return convert(source, self._scope, formula=False)
 
+    def save(self, path: FilePath, *, domain: DomainSpelling = "wmpy") -> None:
+        """Write the model as density JSON (`.json`, `.density`) or as SMT-LIB (`.smt2`, `.smt`), atomically.
+
+        Args:
+            path: The file, whose suffix picks the format.
+            domain: Which tool's spelling of the domain a density file has, "wmpy" or "pywmi". `read` takes both.
+        """
+        contents = Contents(self.support, self.weight, self.bounds, self.booleans, self.over, self.queries)
+        write_contents(path, contents, domain)
+
     def __repr__(self) -> str:
         counts = {"reals": self.bounds, "booleans": self.booleans, "queries": self.queries}
         sizes = ", ".join(f"{label}={len(items)}" for label, items in counts.items())
@@ -125,7 +136,7 @@ def read(path: FilePath, over: Iterable[str] | None = None) -> Model:
     Raises:
         ModelError: If the file cannot be read or is not a valid model. The message gives the place in the file.
     """
-    contents: Contents = read_contents(path)
+    contents = read_contents(path)
     model = Model.of_terms(*contents)
     model.over = model._integrated(contents.over if over is None else over)
     return model

@@ -7,7 +7,7 @@ from fubini.model.arithmetic import constant
 from fubini.model.formats import operators
 from fubini.model.formats.numbers import parse_number
 from fubini.model.formats.operators import apply, unknown_operator
-from fubini.model.formats.places import excerpt
+from fubini.model.formats.places import MAX_NESTING, excerpt, too_deep
 from fubini.model.formats.scope import Kind, Scope, unsupported_type
 from fubini.model.logic import truth
 from fubini.model.terms import Term
@@ -59,6 +59,8 @@ class TermReader:
                     args.append(leaf)
                 else:
                     outer.append((symbol, start, args))
+                    if index >= MAX_NESTING and len(outer) > MAX_NESTING:
+                        raise too_deep()
                     if head != symbol or head not in _ASSOCIATIVE:  # else share the list: a nested sum is one sum
                         args = []
                     symbol, start = head, index

@@ -51,8 +51,10 @@ def parse_number(text: str) -> fmpq:
 
 
 def decimal_text(value: fmpq) -> str | None:
-    """Return a number's exact decimal, without an exponent, or None if it has none."""
+    """Return a number's exact decimal, without an exponent, or None if it has none of a sensible length."""
     places = value.q.bit_length()  # enough for any product of twos and fives
+    if places > MAX_EXPONENT:
+        return None
     scaled = abs(value) * fmpz(10) ** places
     if scaled.q != 1:
         return None

@@ -4,13 +4,12 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import combinations, pairwise
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from flint import fmpq
 
 from fubini.errors import ModelError
 from fubini.model.arithmetic import (
-    MAX_NUMBER_BITS,
     ONE,
     ZERO,
     add,
@@ -23,7 +22,9 @@ from fubini.model.arithmetic import (
 )
 from fubini.model.formats.printing import show
 from fubini.model.logic import conjoin, disjoin, iff, ite, negate, xor
-from fubini.model.terms import Polynomial, Term
+from fubini.model.terms import Term
+
+Node = TypeVar("Node")
 
 MAX_DISTINCT = 1_000
 _ANY = sys.maxsize
@@ -35,55 +36,64 @@ class Operator(NamedTuple):
     """A constructor of terms, with the kind and the number of its operands."""
 
     build: Callable[[Sequence[Term]], Term]
-    operands: Literal["formulas", "reals", "alike", "branches"]  # `branches` are a condition and two alike
+    operands: Literal["formulas", "reals", "alike", "branches", "any"]  # `branches` are a condition and two alike
     least: int = 0
     most: int = _ANY
 
 
+class Step(NamedTuple, Generic[Node]):
+    """An operator on some nodes of a source. `spelling` names it in errors."""
+
+    operator: Operator
+    spelling: str
+    operands: Sequence[Node]
+
+
 def apply(operator: Operator, spelling: str, args: Sequence[Term]) -> Term:
-    """Check the operands and return the term. `spelling` names the operator in errors."""
-    build, operands, least, most = operator
+    """Check the operands and return the term."""
+    check(operator, spelling, args)
+    return operator.build(args)
+
+
+def check(operator: Operator, spelling: str, args: Sequence[Term]) -> None:
+    """Raise if an operator cannot take these operands."""
+    _, operands, least, most = operator
     if not least <= len(args) <= most:
         count = f"{least}" if least == most else f"at least {least}" if len(args) < least else f"at most {most:,}"
         raise ModelError(f"'{spelling}' takes {count} argument{'' if count.endswith('1') else 's'}, not {len(args)}")
-    alike = args
     if operands == "branches":
-        expect(args[0], formula=True)
-        alike = args[1:]
-    formulas = operands == "formulas" or (operands != "reals" and alike[0].is_formula)
-    for arg in alike:
-        if arg.is_formula is not formulas:
+        if not args[0].is_formula:
+            raise ModelError(f"the condition of '{spelling}' {_mismatch(args[0])}")
+        args = args[1:]
+    formulas = operands == "formulas" or (operands != "reals" and args[0].is_formula)
+    for arg in args:
+        if arg.is_formula is not formulas and operands != "any":
             raise ModelError(f"'{spelling}' {_mismatch(arg)}")
-    return build(args)
 
 
 def expect(term: Term, *, formula: bool) -> Term:
     """Return a term that must be a formula, or must be a real expression."""
     if term.is_formula is not formula:
-        raise ModelError(f"this place {_mismatch(term)}")
+        raise ModelError(f"expected {'a formula' if formula else 'a real expression'}, but {_kind_of(term)}")
     return term
 
 
 def _mismatch(term: Term) -> str:
-    if term.is_formula:
-        return f"needs a real expression, but {show(term, 60)} is Boolean; an if-then-else can turn it into 1 or 0"
-    return f"needs a Boolean formula, but {show(term, 60)} is real"
+    return f"needs {'a real expression' if term.is_formula else 'a formula'}, but {_kind_of(term)}"
+
+
+def _kind_of(term: Term) -> str:
+    kind = "Boolean (an if-then-else can make it 1 or 0)" if term.is_formula else "real"
+    return f"`{show(term, 60)}` is {kind}"
 
 
 def unknown_operator(spelling: str, hint: str = "") -> ModelError:
     """Return the error for an operator that a reader does not have."""
     if spelling.lower() in _TRANSCENDENTAL:
         return ModelError(f"'{spelling}' is not a polynomial: weights must be piecewise polynomial")
+    if spelling in ("forall", "exists"):
+        return ModelError(f"the quantifier '{spelling}' is not supported")
     return ModelError(f"unknown or unsupported operator {spelling!r:.60}{hint}")
-
-
-def check_size(term: Term) -> Term:
-    """Return a term whose own numbers are within the limit. With shared subterms, they can square at each step."""
-    if type(term) is Polynomial:
-        for coefficient in term.coefficients.values():
-            if coefficient.height_bits() > MAX_NUMBER_BITS:
-                raise ModelError(f"a number is above the limit of {MAX_NUMBER_BITS:,} bits")
-    return term
 
 
 def _minus(args: Sequence[Term]) -> Term:

@@ -5,6 +5,13 @@ from contextlib import contextmanager
 
 from fubini.errors import ModelError
 
+MAX_NESTING = 1_000_000
+
+
+def too_deep() -> ModelError:
+    """Return the error for a file with too many open parentheses."""
+    return ModelError(f"the nesting is above the limit of {MAX_NESTING:,} levels")
+
 
 @contextmanager
 def within(place: object) -> Iterator[None]:

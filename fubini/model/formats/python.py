@@ -4,13 +4,13 @@ import ast
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TypeAlias
 
 from fubini.errors import ModelError
 from fubini.model.arithmetic import constant
 from fubini.model.formats import operators
 from fubini.model.formats.numbers import parse_number
-from fubini.model.formats.operators import Operator, apply, unknown_operator
+from fubini.model.formats.operators import Operator, Step, apply, unknown_operator
 from fubini.model.formats.python_syntax import Syntax
 from fubini.model.formats.scope import Scope, suggestion
 from fubini.model.logic import truth
@@ -55,13 +55,7 @@ _HINTS = {
     "^": " (^ is the exclusive or; a power is **)",
 }
 
-
-class _Step(NamedTuple):
-    """An operator on the values of other nodes."""
-
-    operator: Operator
-    spelling: str
-    operands: Sequence[ast.expr]
+_Step: TypeAlias = Step[ast.expr]
 
 
 class Expression:
@@ -78,7 +72,7 @@ class Expression:
         for node in self.order:
             step = self.steps[node]
             try:
-                if isinstance(step, _Step):
+                if isinstance(step, Step):
                     values[node] = apply(step.operator, step.spelling, [values[arg] for arg in step.operands])
                 elif isinstance(step, str):
                     is_new_boolean = step in booleans and step not in scope.kinds
@@ -86,7 +80,7 @@ class Expression:
                 else:
                     values[node] = step
             except ModelError as error:
-                hint = _HINTS.get(step.spelling, "") if isinstance(step, _Step) else ""
+                hint = _HINTS.get(step.spelling, "") if isinstance(step, Step) else ""
                 raise ModelError(f"{error}{hint}{self.syntax.place(node)}") from None
         return values[self.syntax.root]
 
@@ -97,7 +91,7 @@ class Expression:
             raise ModelError(f"{error}{self.syntax.place(node)}") from None
         if type(node) is ast.IfExp:
             return node.body, node.test, node.orelse  # variables are declared in the order that they are written
-        return step.operands if isinstance(step, _Step) else ()
+        return step.operands if isinstance(step, Step) else ()
 
     def _step(self, node: ast.expr) -> _Step | str | Term:
         match node:
@@ -120,7 +114,7 @@ class Expression:
             case ast.BinOp():
                 return _chain(node)
             case ast.IfExp():
-                return _Step(operators.ITE, "if-else", [node.test, node.body, node.orelse])
+                return Step(operators.ITE, "if-else", [node.test, node.body, node.orelse])
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), keywords=[]):
                 return _call(name, node.args)
         raise ModelError("this is not a formula or a real expression")
@@ -129,7 +123,7 @@ class Expression:
 def _operation(kind: type, operands: Sequence[ast.expr]) -> _Step:
     if kind not in _OPERATORS:
         raise unknown_operator(kind.__name__)
-    return _Step(*_OPERATORS[kind], operands)
+    return Step(*_OPERATORS[kind], operands)
 
 
 def _chain(node: ast.BinOp) -> _Step:
@@ -155,9 +149,9 @@ def _call(name: str, args: list[ast.expr]) -> _Step | str:
         case "var", _:
             raise ModelError('var takes one name in quotes, as in var("inlet temp")')
         case _, [ast.List(elts=items) | ast.Tuple(elts=items)] if name in _AGGREGATES:
-            return _Step(_AGGREGATES[name], name, items)
+            return Step(_AGGREGATES[name], name, items)
     if operator := _FUNCTIONS.get(name) or _AGGREGATES.get(name):
-        return _Step(operator, name, args)
+        return Step(operator, name, args)
     raise unknown_operator(name, suggestion(name, [*_FUNCTIONS, *_AGGREGATES, "var"]))
 
 

@@ -5,6 +5,8 @@ from collections.abc import Container, Sequence
 
 from fubini.errors import ModelError
 from fubini.model.arithmetic import constant
+from fubini.model.formats.from_pysmt import from_pysmt
+from fubini.model.formats.from_sympy import from_sympy
 from fubini.model.formats.numbers import rational
 from fubini.model.formats.operators import expect
 from fubini.model.formats.places import within
@@ -24,6 +26,10 @@ def convert(source: object, scope: Scope, *, formula: bool, booleans: Container[
         term = _checked(source, scope)
     elif isinstance(source, bool) or _is_instance(source, "numpy", "bool_"):
         term = truth(bool(source))
+    elif _is_instance(source, "pysmt.fnode", "FNode"):
+        term = from_pysmt(source, scope)
+    elif _is_instance(source, "sympy", "Basic"):
+        term = from_sympy(source, scope, formula=formula)
     elif formula:
         raise ModelError(f"expected a formula, as a string or from pysmt, not {source!r:.60}")
     else:

@@ -1,0 +1,55 @@
+"""Terms from pysmt's formulas."""
+
+from typing import Any
+
+from fubini.model.arithmetic import constant
+from fubini.model.formats import operators
+from fubini.model.formats.numbers import rational
+from fubini.model.formats.operators import Step, unknown_operator
+from fubini.model.formats.scope import Scope, unsupported_type
+from fubini.model.formats.sharing import fold
+from fubini.model.logic import truth
+from fubini.model.terms import Term
+
+_OPERATORS = {
+    "AND": operators.AND,
+    "OR": operators.OR,
+    "NOT": operators.NOT,
+    "IMPLIES": operators.IMPLIES,
+    "IFF": operators.EQUAL,
+    "EQUALS": operators.EQUAL,
+    "ITE": operators.ITE,
+    "LE": operators.ORDERINGS["<="],
+    "LT": operators.ORDERINGS["<"],
+    "PLUS": operators.ADD,
+    "MINUS": operators.MINUS,
+    "TIMES": operators.MULTIPLY,
+    "DIV": operators.DIVIDE,
+    "POW": operators.POWER,
+    "TOREAL": operators.IDENTITY,
+}
+
+
+def from_pysmt(formula: Any, scope: Scope) -> Term:
+    """Return the term for a pysmt `FNode`."""
+    from pysmt.operators import op_to_str
+
+    def step_of(node: Any) -> Step[Any] | Term:
+        name = op_to_str(node.node_type())
+        if name in _OPERATORS:
+            return Step(_OPERATORS[name], name.capitalize(), node.args())
+        if name == "SYMBOL":
+            return _variable(node.symbol_name(), node.symbol_type(), scope)
+        if name == "BOOL_CONSTANT":
+            return truth(node.constant_value())
+        if name in ("REAL_CONSTANT", "INT_CONSTANT"):
+            return constant(rational(node.constant_value()))
+        raise unknown_operator(node.function_name().symbol_name() if name == "FUNCTION" else name.lower())
+
+    return fold(formula, step_of)
+
+
+def _variable(name: str, sort: Any, scope: Scope) -> Term:
+    if not (sort.is_real_type() or sort.is_bool_type()):
+        raise unsupported_type(name, sort)
+    return scope.variable(name, "real" if sort.is_real_type() else "Boolean")

@@ -1,0 +1,168 @@
+"""SMT-LIB's terms, with `let` and with defined functions."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from fubini.errors import ModelError
+from fubini.model.arithmetic import constant
+from fubini.model.formats import operators
+from fubini.model.formats.numbers import NUMERAL, parse_number
+from fubini.model.formats.operators import expect, unknown_operator
+from fubini.model.formats.scope import Scope, suggestion
+from fubini.model.formats.sexpressions import Group, Item, pairs, symbol
+from fubini.model.formats.sharing import Value, combine, settle
+from fubini.model.terms import FALSE, TRUE, Term
+from fubini.walk import Recursion, run
+
+MAX_EXPANSION = 5_000_000
+
+_OPERATORS = {
+    "not": operators.NOT,
+    "and": operators.AND,
+    "or": operators.OR,
+    "xor": operators.XOR,
+    "=>": operators.IMPLIES,
+    "ite": operators.ITE,
+    "=": operators.EQUAL,
+    "distinct": operators.DISTINCT,
+    "+": operators.ADD,
+    "-": operators.MINUS,
+    "*": operators.MULTIPLY,
+    "/": operators.DIVIDE,
+    "^": operators.POWER,
+    "pow": operators.POWER,
+    "abs": operators.ABS,
+    "min": operators.MIN,
+    "max": operators.MAX,
+    "to_real": operators.IDENTITY,
+    **operators.ORDERINGS,
+}
+
+
+class _Function(NamedTuple):
+    """A `define-fun` with parameters. It is expanded at each call, where a product may turn out to be linear."""
+
+    parameters: dict[str, bool]  # whether each is Boolean
+    is_formula: bool
+    body: Item
+    size: int  # in tokens, with the calls in the body expanded too
+
+
+class TermReader:
+    """Reads terms over the variables of a scope and the definitions made so far."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.constants: dict[str, Term] = {"true": TRUE, "false": FALSE}
+        self.functions: dict[str, _Function] = {}
+        self.called: set[str] = set()  # by the bodies of functions; defining one later could make a cycle
+        self.expansion = 0
+        self.offset = 0  # of the list being read, for errors
+
+    def read(self, item: Item, *, formula: bool) -> Term:
+        """Return a term that must be a formula, or must be real."""
+        self.expansion += self._expansion(item)
+        if self.expansion > MAX_EXPANSION:
+            raise ModelError(f"the calls of defined functions expand beyond the limit of {MAX_EXPANSION:,} tokens")
+        return expect(settle(run(self._value(item, {}))), formula=formula)
+
+    def define(self, name: str, parameters: dict[str, bool], is_formula: bool, body: Item) -> None:
+        """Add a function, or a constant if there are no parameters."""
+        self.check_new(name)
+        if not parameters:
+            self.constants[name] = self.read(body, formula=is_formula)
+            return
+        groups = list(_groups(body))
+        self.called.update([group[0].strip("|") for group in groups if isinstance(group[0], str)])
+        if name in self.called:
+            raise ModelError(f"the function {name!r} is used before it is defined, or by itself")
+        self.functions[name] = _Function(parameters, is_formula, body, sum(map(len, groups)) + self._expansion(body))
+
+    def check_new(self, name: str) -> None:
+        """Raise if a name is taken."""
+        if name in self.scope.kinds or name in self.constants or name in self.functions:
+            raise ModelError(f"the name {name!r} is declared twice")
+
+    def _expansion(self, item: Item) -> int:
+        heads = [group[0].strip("|") for group in _groups(item) if isinstance(group[0], str)] if self.functions else []
+        return sum([self.functions[head].size for head in heads if head in self.functions])
+
+    def _value(self, item: Item, bound: dict[str, Value]) -> Recursion[Value]:
+        if isinstance(item, str):
+            return self._leaf(item, bound)
+        self.offset = item.offset
+        if not item or not isinstance(item[0], str):
+            raise ModelError("expected an operator after the parenthesis")
+        if item[0] == "let":
+            return (yield from self._let(item, bound))
+        if item[0] == "!":
+            return (yield from self._annotated(item, bound))
+        name = symbol(item[0])
+        if name not in self.functions and name not in _OPERATORS:
+            raise unknown_operator(name, suggestion(name, [*self.functions, *_OPERATORS]))
+        args = []
+        for arg in item[1:]:
+            args.append(self._leaf(arg, bound) if isinstance(arg, str) else (yield self._value(arg, bound)))
+            self.offset = item.offset
+        if name in self.functions:
+            return (yield from self._call(name, args))
+        return combine(_OPERATORS[name], name, args)
+
+    def _leaf(self, token: str, bound: dict[str, Value]) -> Value:
+        name = symbol(token)
+        if not token[0].isdigit():
+            if known := bound.get(name) or self.constants.get(name):
+                return known
+            if name in self.functions:
+                raise ModelError(f"the function {name!r} needs arguments")
+            if name in self.scope.kinds or not NUMERAL.fullmatch(token):
+                return self.scope.variable(name)
+        return constant(parse_number(token))
+
+    def _let(self, item: Group, bound: dict[str, Value]) -> Recursion[Value]:
+        if len(item) != 3:
+            raise ModelError("expected (let ((NAME TERM) ...) TERM)")
+        values = {}
+        for name, term in pairs(item[1], "(NAME TERM) after let").items():
+            values[name] = yield self._value(term, bound)  # all before any is bound: `let` is parallel
+        hidden = {name: bound[name] for name in values if name in bound}
+        bound.update(values)
+        result: Value = yield self._value(item[2], bound)
+        for name in values:
+            del bound[name]
+        bound.update(hidden)
+        return result
+
+    def _annotated(self, item: Group, bound: dict[str, Value]) -> Recursion[Value]:
+        if len(item) < 3 or not isinstance(item[2], str) or item[2][0] != ":":
+            raise ModelError("expected (! TERM :KEYWORD ...)")
+        result: Value = yield self._value(item[1], bound)
+        for keyword, value in pairwise(item[2:]):
+            if keyword == ":named":
+                self.check_new(symbol(value))
+                self.constants[symbol(value)] = settle(result)
+        return result
+
+    def _call(self, name: str, args: list[Value]) -> Recursion[Value]:
+        parameters, is_formula, body, _ = self.functions[name]
+        if [arg.is_formula for arg in args] != list(parameters.values()):
+            sorts = " ".join(["Bool" if boolean else "Real" for boolean in parameters.values()])
+            raise ModelError(f"the function {name!r} takes arguments of the sorts ({sorts})")
+        result: Value = yield self._value(body, dict(zip(parameters, args)))
+        if result.is_formula is not is_formula:
+            raise ModelError(f"the body of the function {name!r} is not of its declared sort")
+        return result
+
+
+def _groups(item: Item) -> Iterator[Group]:
+    """Yield the lists in a term that could be calls."""
+    pending = [item]
+    while pending:
+        group = pending.pop()
+        if isinstance(group, Group) and group:
+            if group[0] == "let" and len(group) == 3 and isinstance(group[1], Group):
+                pending += [group[2], *[term for binding in group[1] if binding for term in binding[1:]]]
+            else:
+                pending += group
+            yield group
