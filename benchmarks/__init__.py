@@ -1,0 +1,1 @@
+"""Generators of WMI problems, and the measurements behind the documentation. See README.md."""
