@@ -1,0 +1,173 @@
+"""The generators mean what they say, and the harness judges fairly."""
+
+import json
+import sys
+from fractions import Fraction
+from itertools import product
+from math import factorial
+
+import networkx as nx
+import numpy as np
+import pytest
+
+from benchmarks import compare, families, gibbs, solvers
+from benchmarks.__main__ import main
+from benchmarks.expression import ite, reals
+from benchmarks.families import patterns, sums
+from benchmarks.instance import Instance, cube
+from benchmarks.solvers import Peer, Run
+from benchmarks.suite import SUITE, WIDE, expand
+from tests import oracle
+
+RANDOM = [
+    "tree/snow-8",
+    "tree/path-4-3-4-4",
+    "loopy/ladder-4",
+    "loopy/watts-6",
+    "loopy/tri-5",
+    "dense/4",
+    "nested/3-3",
+    "det/4-3-5-50",
+    "signed/2-5",
+    "subset/chain-5",
+    "subset/tree-4",
+    "boolean/20",
+    "scale/tree-20",
+    "scale/budget-5",
+    "wide/cubic-6",
+]
+
+
+def spell(expr):
+    """A Python expression, for the oracle."""
+    if expr.op in ("var", "const"):
+        return expr.args[1]
+    args = [f"({spell(arg)})" for arg in expr.args]
+    if expr.op == "ite":
+        return "{1} if {0} else {2}".format(*args)
+    if expr.op == "~":
+        return f"not {args[0]}"
+    return {"&": " and ", "|": " or ", "^": "**"}.get(expr.op, expr.op).join(args)
+
+
+def exact_answers(instance):
+    bounds = {x.name: interval for x, interval in instance.bounds.items()}
+    booleans, queries = [b.name for b in instance.booleans], [spell(query) for query in instance.queries]
+    return oracle.Problem(spell(instance.support), spell(instance.weight), bounds, booleans, queries).answers()
+
+
+@pytest.mark.parametrize("name", RANDOM)
+def test_a_seed_fixes_the_file(name, tmp_path):
+    def text(instance):
+        return instance.write(tmp_path / "model.json").read_text()
+
+    assert text(families.generate(name, seed=1)) == text(families.generate(f"{name}+1"))
+    assert text(families.generate(name, seed=1)) != text(families.generate(name, seed=2))
+
+
+@pytest.mark.parametrize("name", [*RANDOM, *(f"structured/{pattern}-3" for pattern in patterns.PATTERNS)])
+def test_files_read_back_and_declare_their_variables(name, tmp_path):
+    instance = families.generate(name)
+    copy = Instance.read(instance.write(tmp_path / "model.json"))
+    assert (copy.bounds, copy.booleans, copy.queries) == (instance.bounds, instance.booleans, instance.queries)
+    assert copy.weight == instance.weight
+    used = {x for expr in [copy.support, copy.weight, *copy.queries] for x in expr.variables()}
+    assert used <= {*copy.bounds, *copy.booleans}
+
+
+def test_the_suite_has_every_family():
+    assert {name.split("/")[0] for name in SUITE + WIDE} == set(families.FAMILIES)
+    assert expand("subset/tree") == ["subset/tree-4", "subset/tree-8", "subset/tree-16"]
+    assert expand("tree/path-5") == ["tree/path-5"]
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "edges"),
+    [("tree/snow-30", 30, 29), ("scale/tree-300", 300, 299), ("loopy/ladder-10", 10, 13), ("wide/grid-4", 16, 24)],
+)
+def test_primal_graphs(name, nodes, edges):
+    instance = families.generate(name)
+    scopes = [atom.variables() for atom in instance.support.atoms() + instance.weight.atoms()]
+    graph = nx.Graph([scope for scope in scopes if len(scope) > 1])
+    assert (len(graph), len(graph.edges), nx.is_connected(graph)) == (nodes, edges, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("and_overlap-4", Fraction(1, factorial(4))),
+        ("dual-2", Fraction(1, 2)),
+        ("uni-3", Fraction(1, 8) ** 3),
+        ("tpg_star-3", Fraction(2, 3)),
+        ("click-1", 1),
+    ],
+)
+def test_patterns_have_their_closed_forms(name, expected):
+    assert exact_answers(families.generate(f"structured/{name}")) == [expected]
+
+
+@pytest.mark.parametrize("limit", [0, 10])
+def test_both_encodings_count_true_atoms(limit, monkeypatch):
+    monkeypatch.setattr(patterns, "VERBOSE_LIMIT", limit)
+    points = patterns.xor(7).uniform_points(2000, np.random.default_rng(0))
+    count = sum(points["x"] <= points[f"x{i}"] for i in range(7))
+    assert np.array_equal(patterns.xor(7).support.at(points), count % 2 == 1)
+    assert np.array_equal(patterns.mutex(7).support.at(points), count == 1)
+
+
+@pytest.mark.parametrize(
+    ("reduction", "numbers", "unit"),
+    [(sums.subset_chain, [1, 2, 3, 3], Fraction(1, 4) ** 4), (sums.subset_tree, [3, 3], Fraction(1, 4) ** 3)],
+)
+def test_reductions_count_subsets(reduction, numbers, unit):
+    totals = [sum(choice) for choice in product(*((0, n) for n in numbers))]
+    counts = [len(totals), totals.count(3), totals.count(4)]
+    assert exact_answers(reduction(numbers, [3, 4])) == [count * unit for count in counts]
+
+
+def test_a_density_tree_has_mass_one():
+    assert float(exact_answers(families.det(2, 3, 12, seed=1))[0]) == pytest.approx(1, rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_overconstrained_trees_still_have_mass(seed):
+    instance = families.tree("star", 2, clauses=8, seed=seed)
+    assert exact_answers(Instance(instance.bounds, instance.clauses))[0] > 0
+
+
+def test_gibbs_sampling_finds_known_probabilities():
+    x, y = reals(2)
+    instance = Instance(cube([x, y]), [x <= y], [ite(y <= 0.5, 4 * x)], [x <= 0.25, y <= 0.5])
+    z, *masses = exact_answers(instance)
+    found, error = gibbs.probabilities(instance, chains=1000, sweeps=200)
+    assert error < 0.005
+    assert found == pytest.approx([float(mass / z) for mass in masses], abs=4 * error)
+
+
+def python_peer(code):
+    return Peer("mock", [sys.executable, "-c", code])
+
+
+def test_peers_answer_fail_or_time_out(tmp_path, monkeypatch):
+    reply = json.dumps({"wmi": [2.5, "1e-400"], "seconds": 3})
+    assert python_peer(f"print('log'); print({reply!r})").run(tmp_path, 60) == Run("ok", 3, ["2.5", "1E-400"])
+    assert python_peer("raise SystemExit('not a tree')").run(tmp_path, 60) == Run("failed", message="not a tree")
+    monkeypatch.setattr(solvers, "START_UP_SECONDS", 0)
+    assert python_peer("import time; time.sleep(60)").run(tmp_path, 0.1) == Run("time-out", 0.1)
+    assert Peer.parse("A:tree/,det/=run --x=1 'a b'") == Peer("A", ["run", "--x=1", "a b"], ("tree/", "det/"))
+
+
+def test_ratios_are_against_the_fastest_peer_that_is_right():
+    ours = Run("ok", 0.5, ["1e-400"])
+    peers = {"wrong": Run("ok", 0.1, ["0"]), "broken": Run("failed"), "right": Run("ok", 2.0, ["1.00000001e-400"])}
+    cases = [compare.Case("a/1", ours, peers), compare.Case("a/2", ours, {"slow": Run("time-out", 50.0)})]
+    assert [(case.rival, case.ratio) for case in cases] == [("right", 4), ("slow", 100)]
+    assert "| a | 2 | 2 | 1 | >20x | >20x |" in compare.report(cases)
+    assert compare.all_right(cases)
+    assert not compare.all_right([compare.Case("a/3", ours, {"wrong": peers["wrong"]})])
+
+
+def test_an_unknown_model_is_a_usage_error(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["generate", "tree/bush-3", "-o", str(tmp_path)])
+    assert "tree/bush-3" in capsys.readouterr().err
