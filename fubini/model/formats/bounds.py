@@ -5,7 +5,9 @@ from collections.abc import Collection, Mapping, Set
 from flint import fmpq
 
 from fubini.errors import ModelError
+from fubini.model.arithmetic import constant
 from fubini.model.formats.numbers import rational
+from fubini.model.formats.printing import show
 
 _INFINITIES = ("inf", "infinity", "oo")  # as float, Decimal, JSON and sympy print it
 
@@ -20,7 +22,8 @@ def interval(name: str, pair: object) -> tuple[fmpq | None, fmpq | None]:
     except ModelError as error:
         raise ModelError(f"the bounds of {name!r}: {error}") from None
     if lower is not None and upper is not None and lower > upper:
-        raise ModelError(f"the lower bound of {name!r}, {low!s:.40}, is above its upper bound, {high!s:.40}")
+        shown = [show(constant(bound), 40) for bound in (lower, upper)]
+        raise ModelError(f"the lower bound of {name!r}, {shown[0]}, is above its upper bound, {shown[1]}")
     return lower, upper
 
 

@@ -51,24 +51,20 @@ class Step(NamedTuple, Generic[Node]):
 
 def apply(operator: Operator, spelling: str, args: Sequence[Term]) -> Term:
     """Check the operands and return the term."""
-    check(operator, spelling, args)
-    return operator.build(args)
-
-
-def check(operator: Operator, spelling: str, args: Sequence[Term]) -> None:
-    """Raise if an operator cannot take these operands."""
-    _, operands, least, most = operator
+    build, operands, least, most = operator
     if not least <= len(args) <= most:
         count = f"{least}" if least == most else f"at least {least}" if len(args) < least else f"at most {most:,}"
         raise ModelError(f"'{spelling}' takes {count} argument{'' if count.endswith('1') else 's'}, not {len(args)}")
+    alike = args
     if operands == "branches":
         if not args[0].is_formula:
             raise ModelError(f"the condition of '{spelling}' {_mismatch(args[0])}")
-        args = args[1:]
-    formulas = operands == "formulas" or (operands != "reals" and args[0].is_formula)
-    for arg in args:
+        alike = args[1:]
+    formulas = operands != "reals" and (operands == "formulas" or alike[0].is_formula)
+    for arg in alike:
         if arg.is_formula is not formulas and operands != "any":
             raise ModelError(f"'{spelling}' {_mismatch(arg)}")
+    return build(args)
 
 
 def expect(term: Term, *, formula: bool) -> Term:

@@ -134,7 +134,7 @@ class SmtNotation(Notation):
 
 def smt_symbol(name: str) -> str:
     """Return a name as SMT-LIB spells it."""
-    if "|" in name or "\\" in name or name in ("true", "false"):
+    if "|" in name or "\\" in name or name in ("true", "false") or not name.isprintable():
         raise ModelError(f"SMT-LIB cannot spell the name {name!r}: save as .json, or rename the variable")
     return name if _SIMPLE_SYMBOL.fullmatch(name) and name not in _RESERVED else f"|{name}|"
 

@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeVar
 
 from fubini.errors import ModelError
 from fubini.model.arithmetic import MAX_DEGREE, MAX_NUMBER_BITS
-from fubini.model.formats.operators import ADD, MINUS, MULTIPLY, Operator, Step, apply, check
+from fubini.model.formats.operators import ADD, MINUS, MULTIPLY, Operator, Step, apply
 from fubini.model.terms import Mul, Polynomial, Power, Term, subterms
 from fubini.walk import postorder
 
@@ -34,7 +34,7 @@ def combine(operator: Operator, spelling: str, values: Sequence[Value]) -> Value
     """Apply an operator, now or later."""
     if operator is MINUS and len(values) > 1:
         operator, values = ADD, [values[0], *[combine(MINUS, spelling, [value]) for value in values[1:]]]
-    if operator is not ADD and operator is not MULTIPLY:
+    if (operator is not ADD and operator is not MULTIPLY) or any(value.is_formula for value in values):
         return _small(apply(operator, spelling, [settle(value) for value in values]))
     operands: list[Value] = []
     for value in values:
@@ -43,7 +43,6 @@ def combine(operator: Operator, spelling: str, values: Sequence[Value]) -> Value
             operands.append(value)
         else:
             operands.append(settle(value))
-    check(operator, spelling, [operand for operand in operands if isinstance(operand, Term)])
     return _Deferred(operator, operands)
 
 

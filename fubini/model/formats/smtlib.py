@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from fubini.errors import ModelError
 from fubini.model.arithmetic import ONE
 from fubini.model.formats.places import line_and_column
-from fubini.model.formats.scope import Contents, Kind, Scope, suggestion, unsupported_type
+from fubini.model.formats.scope import Bounds, Contents, Kind, Scope, suggestion, unsupported_type
 from fubini.model.formats.sexpressions import Group, Item, pairs, parse, symbol
 from fubini.model.formats.sharing import check_factors
 from fubini.model.formats.smtlib_terms import TermReader
@@ -60,8 +60,8 @@ class Script:
         check_factors(support, weight, *self.queries)
         defined = set(self.defined)
         over = tuple([name for name in reals if name not in defined]) if defined else None
-        bounds = dict.fromkeys(reals, (None, None))
-        return Contents(support, weight, {**bounds}, self.scope.names("Boolean"), over, tuple(self.queries))
+        bounds: Bounds = dict.fromkeys(reals, (None, None))
+        return Contents(support, weight, bounds, self.scope.names("Boolean"), over, tuple(self.queries))
 
     def _run(self, command: Group, reader: TermReader, role: Role, asserted: list[Term]) -> None:
         match command:
