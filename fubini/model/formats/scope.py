@@ -59,7 +59,11 @@ class Scope:
 
 def unsupported_type(name: str, spelling: object) -> ModelError:
     """Return the error for a variable that is neither real nor Boolean."""
-    what = "is an integer" if str(spelling).lower() in ("int", "integer") else f"has the type {spelling!s:.60}"
+    what = (
+        "is an integer"
+        if str(spelling).lower() in ("int", "integer")
+        else f"has the unknown type {str(spelling)!r:.60}"
+    )
     return ModelError(f"the variable {name!r} {what}: only real and Boolean variables are supported")
 
 
