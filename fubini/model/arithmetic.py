@@ -94,6 +94,10 @@ def _accumulate(total: dict[Monomial, fmpq], summands: Iterable[tuple[Monomial, 
 
 def subtract(left: Term, right: Term) -> Term:
     """Return `left - right`."""
+    if type(left) is Polynomial and type(right) is Polynomial:  # nearly every comparison comes this way
+        total = left.coefficients.copy()
+        _accumulate(total, zip(right.coefficients, map(operator.neg, right.coefficients.values())))
+        return Polynomial(total)
     return add((left, scale(right, -_UNIT)))
 
 
@@ -257,6 +261,11 @@ def primitive(terms: list[tuple[str, fmpq]]) -> tuple[Form, fmpq]:
     if len(terms) == 1:
         return ((terms[0][0], 1),), terms[0][1]
     terms = sorted(terms)
+    if len(terms) == 2:  # their ratio is already in lowest terms
+        (x, a), (y, b) = terms
+        ratio = b / a
+        first = ratio.q
+        return ((x, int(first)), (y, int(ratio.p))), a / first
     denominator = math.lcm(*[int(a.q) for _, a in terms])
     whole = [int((a * denominator).p) for _, a in terms]
     divisor = math.gcd(*whole) if whole[0] > 0 else -math.gcd(*whole)
