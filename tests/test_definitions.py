@@ -6,7 +6,6 @@ from fractions import Fraction
 import pytest
 from flint import fmpq
 
-from fubini.compiler.equations import equalities
 from fubini.compiler.problem import flattening_equalities, prepare
 from fubini.errors import ModelError
 from fubini.model.arithmetic import as_number, constant
@@ -56,7 +55,7 @@ def test_spellings_of_a_relu(relu):
     model = model_of([relu.format(h="h", z="z"), "z == x - y"])
     problem = prepare(model)
     check(problem, h=lambda x, y, b: max(x - y, 0))
-    assert not list(equalities(*problem.factors))
+    assert problem.factors == ()
     assert list(problem.box) == ["x", "y"]
     negative = {"x": Fraction(0), "y": Fraction(1, 2)}
     assert at(problem.restate(model.formula("h <= 0")), negative)
@@ -90,6 +89,11 @@ def test_what_a_definition_constrains_is_kept():
     check(prepare(partial), lambda x, y, b: (x > 0 and y < 0) or x < -0.5, h=lambda x, y, b: max(x, 0))
     clash = model_of("implies(x > 0, h == 1) and implies(x < 0.5, h == 2)")
     check(prepare(clash), lambda x, y, b: not 0 < x < 0.5, h=lambda x, y, b: 1 if x > 0 else 2)
+
+
+def test_reals_that_are_only_determined_together():
+    model = model_of("(h == 0 or h == x or h == y) and (g == x or g == h) and g < x and x < 0")
+    check(prepare(model), lambda x, y, b: y < x < 0, h=lambda x, y, b: y, g=lambda x, y, b: y)
 
 
 def test_a_definition_can_bound_an_integrated_real():

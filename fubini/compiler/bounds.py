@@ -17,7 +17,7 @@ from fubini.walk import postorder
 
 Bounds: TypeAlias = Mapping[str, tuple[fmpq | None, fmpq | None]]
 
-_PRECISION = 6  # bits, of a bound that Z3 finds, relative to the range of its real
+_PRECISION = 8  # bits, of a bound that Z3 finds, relative to the range of its real
 
 
 class _EmptyError(Exception):

@@ -120,8 +120,17 @@ class _System:
     def _follows(self, name: str, value: Term, globally: bool) -> bool:
         differs = compare(real(name), "!=", value)
         if globally:
-            return not has_measure([*self.region(), differs], self.dependent)
+            contexts = self._upstream(name), self.region()  # the first is often enough, and much easier
+            return any(not has_measure([*context, differs], self.dependent) for context in contexts)
         return not is_satisfiable(*self._near(name), differs)
+
+    def _upstream(self, name: str) -> list[Term]:
+        """Return what the formulas say of a real without other unknowns, and the definitions that this rests on."""
+        local = relax(conjoin(self._near(name)), {}, lambda term: self._has_unknown(term, but=name))
+        used = list(postorder(self.reals(local), lambda other: self.reals(self.solved.get(other, ZERO))))
+        definitions = [compare(real(other), "==", self.solved[other]) for other in used if other in self.solved]
+        ranges = [formula for other in used for formula in self._near(other) if len(self.reals(formula)) == 1]
+        return [local, *definitions, *ranges]
 
     def _is_ambiguous(self, name: str) -> bool:
         others = {other: twin(other, 1) for other in self.dependent}
@@ -139,13 +148,14 @@ class _System:
 
     def _residue(self, formula: Term, name: str, proposal: _Proposal) -> Term:
         """Return what a formula still says once a definition holds, without the equalities that it came from."""
-        if not (used := [equality for equality in self.equalities(formula) if equality in proposal.equalities]):
+        used = [equality for equality in self.equalities(formula) if equality in proposal.equalities]
+        if not used and (proposal.is_proved or self._has_unknown(formula)):
             return formula
         if proposal.is_proved and proposal.equalities == [formula]:
             return TRUE
         definition = compare(real(name), "==", proposal.value)
         for residue in dict.fromkeys((TRUE, relax(formula, dict.fromkeys(used, TRUE)))):
-            if not is_satisfiable(definition, xor(formula, residue)):
+            if residue is formula or not is_satisfiable(definition, xor(formula, residue)):
                 return residue
         return formula
 

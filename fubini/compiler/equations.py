@@ -1,8 +1,8 @@
-"""Solving guarded linear equalities for one real, by their syntax alone."""
+"""Case analysis of piecewise-linear constraints, by their syntax alone, chiefly to solve them for one real."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from flint import fmpq
 
@@ -30,7 +30,7 @@ from fubini.model.terms import (
 )
 from fubini.walk import Recursion, postorder, run
 
-Equality = Atom | Comparison
+Equality: TypeAlias = Atom | Comparison
 
 
 class Root(NamedTuple):
@@ -49,9 +49,9 @@ class _Piece(NamedTuple):
     rest: Term
 
 
-def equalities(*formulas: Term) -> Iterator[Equality]:
-    """Yield the equalities between real expressions that some formulas are made of."""
-    for term in postorder(formulas, _subformulas):
+def equalities(*terms: Term) -> Iterator[Equality]:
+    """Yield the equalities between real expressions that some terms contain, at any depth."""
+    for term in subterms(*terms):
         if isinstance(term, Equality) and term.relation == "==":
             yield term
 
@@ -87,6 +87,20 @@ def _bracket(term: Term, outer: Mapping[Term, Term], inner: Mapping[Term, Term])
     if outer[first] is inner[first]:
         return ite(outer[first], then, otherwise)
     return disjoin((conjoin((outer[first], then)), conjoin((negate(inner[first]), otherwise))))
+
+
+def unfold(comparison: Comparison) -> Term:
+    """Return a comparison as an if-then-else on one of its innermost conditions."""
+    parts = list(subterms(comparison))
+    condition = next(part.args[0] for part in parts if type(part) is Ite and not part.is_formula)
+    branches = []
+    for value in (TRUE, FALSE):
+        image: dict[Term, Term] = {condition: value}
+        for part in parts:
+            if part not in image and not image.keys().isdisjoint(part.args):
+                image[part] = rebuild(part, [image.get(arg, arg) for arg in part.args])
+        branches.append(image[comparison])
+    return ite(condition, *branches)
 
 
 def roots(equality: Equality, name: str) -> list[Root]:

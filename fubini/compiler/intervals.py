@@ -8,7 +8,8 @@ from typing import TypeAlias
 from flint import fmpq
 
 from fubini.budget import tick
-from fubini.model.terms import And, Atom, Ite, Not, Or, Term, Truth, Xor, variables
+from fubini.compiler.equations import unfold
+from fubini.model.terms import And, Atom, Comparison, Ite, Not, Or, Term, Truth, Xor, subterms, variables
 from fubini.walk import postorder
 
 Side: TypeAlias = tuple[str, int]
@@ -18,6 +19,7 @@ Limits: TypeAlias = dict[Side, fmpq]
 Signed: TypeAlias = tuple[Term, bool]
 
 _MAX_UPDATES = 4  # of one side, since a cycle of constraints can tighten it for ever
+_MAX_CONDITIONS = 4  # in a comparison that is taken case by case, as abs(x) + abs(y) <= 1 is
 
 
 class Propagator:
@@ -84,6 +86,8 @@ def _cases(term: Term, holds: bool) -> list[list[Signed]]:
     if isinstance(term, And | Or):
         parts = [(arg, holds) for arg in term.args]
         return [parts] if holds == (type(term) is And) else [[part] for part in parts]
+    if type(term) is Comparison and sum([type(part) is Ite for part in subterms(term)]) <= _MAX_CONDITIONS:
+        return [[(unfold(term), holds)]]
     if type(term) is Ite:
         return [[(term.args[0], True), (term.args[1], holds)], [(term.args[0], False), (term.args[2], holds)]]
     if type(term) is Xor:

@@ -62,11 +62,10 @@ def prepare(model: Model, values: Mapping[str, Term] = _NO_VALUES) -> Problem:
 def flattening_equalities(model: Model, values: Mapping[str, Term] = _NO_VALUES) -> list[str]:
     """Return the reals of an `==` between integrated reals that takes all of a model's mass, or [] if none does."""
     factors, integrated, _ = _eliminate(model, values)
-    region = [nonzero(factor) for factor in factors]
-    written = set(postorder(factors, arguments))
-    suspects = [e for e in equalities(*region) if e in written and len(variables(e)[0]) > 1]
+    suspects = [equality for equality in equalities(*factors) if len(variables(equality)[0]) > 1]
     if not suspects:
         return []
+    region = [nonzero(factor) for factor in factors]
     region += [literal for name in integrated for literal in within(name, *model.bounds[name])]
     solver = Solver(*region)
     if not solver.allows(disjoin(suspects)) or has_measure(region):

@@ -18,7 +18,7 @@ from fubini.walk import run
 Literal: TypeAlias = tuple[Atom, bool]
 
 _MAX_TRANSLATIONS = 20_000  # before a thread's context is replaced, which is what frees its memory
-_MAX_SIMPLEX_SIZE = 400
+_MAX_SIMPLEX_SIZE = 400  # coefficients, and 4 more for each literal; the tableau is dense
 _MAX_TABLEAUX = 1000
 _NO_TIMEOUT = 2**32 - 1
 _CLOCK_SLACK = 0.01  # seconds
@@ -48,6 +48,12 @@ class Solver:
         self._z3, self._ref = z3, ref = self._context.z3, self._context.ref
         self._solver = z3.Z3_mk_solver_for_logic(ref, z3.Z3_mk_string_symbol(ref, "QF_LRA"))
         z3.Z3_solver_inc_ref(ref, self._solver)
+        if threading.current_thread() is not threading.main_thread():  # or Z3 would take the main thread's Ctrl-C
+            options = z3.Z3_mk_params(ref)
+            z3.Z3_params_inc_ref(ref, options)
+            z3.Z3_params_set_bool(ref, options, z3.Z3_mk_string_symbol(ref, "ctrl_c"), False)
+            z3.Z3_solver_set_params(ref, self._solver, options)
+            z3.Z3_params_dec_ref(ref, options)
         self._assert(formulas)
 
     def __del__(self) -> None:
