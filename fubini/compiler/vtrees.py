@@ -1,0 +1,94 @@
+"""Vtrees that follow the structure of a support."""
+
+import heapq
+import sys
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from fubini.budget import tick
+from fubini.model.terms import Boolean, Term, variables
+from fubini.walk import postorder
+
+# PySDD takes about 48 KB of the C stack for each level, and crashes when that runs out.
+MAX_DEPTH = 16 if sys.platform == "win32" else 64
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A vtree: a leaf that stands for an atom or a Boolean, or a pair of `children`."""
+
+    leaf: Term | None = None
+    children: tuple["Shape", ...] = ()
+    depth: int = 0
+
+    def nodes(self) -> list["Shape"]:
+        """Return the nodes, each after its children."""
+        return list(postorder([self], lambda node: node.children))
+
+    def leaves(self) -> list[Term]:
+        """Return the leaves from left to right. An SDD numbers them from 1."""
+        return [node.leaf for node in self.nodes() if node.leaf]
+
+    def text(self) -> str:
+        """Return the contents of a `.vtree` file."""
+        numbers = {leaf: number for number, leaf in enumerate(self.leaves(), 1)}
+        ids = {node: index for index, node in enumerate(self.nodes())}
+        lines = [
+            f"L {index} {numbers[node.leaf]}"
+            if node.leaf
+            else f"I {index} {ids[node.children[0]]} {ids[node.children[1]]}"
+            for node, index in ids.items()
+        ]
+        return "\n".join([f"vtree {len(lines)}", *lines, ""])
+
+
+def shape_of(leaves: Sequence[Term], formulas: Iterable[Term]) -> tuple[Shape, list[str]]:
+    """Return a vtree in which leaves that interact are close, and the order of elimination that it mirrors."""
+    graph: defaultdict[Hashable, dict[Hashable, None]] = defaultdict(dict)
+    scopes = {leaf: [leaf.name] if type(leaf) is Boolean else variables(leaf)[0] for leaf in leaves}
+    for scope in scopes.values():
+        for name in scope:
+            graph[name].update({other: None for other in scope if other != name})
+    for formula in formulas:  # as one vertex, since a clique would hide the structure inside a wide formula
+        for name in [name for names in variables(formula) for name in names]:
+            graph[formula][name] = graph[name][formula] = None
+    later = _eliminate(graph)
+    rank = {vertex: position for position, vertex in enumerate(later)}
+    buckets: defaultdict[Hashable, list[Shape]] = defaultdict(list)
+    for leaf, scope in scopes.items():
+        buckets[min(scope, key=rank.__getitem__, default=None)].append(Shape(leaf))
+    for vertex, neighbours in later.items():
+        if vertex in buckets:
+            buckets[min(neighbours, key=rank.__getitem__, default=None)].append(_join(buckets[vertex]))
+    shape = _join(buckets[None])
+    if shape.depth > MAX_DEPTH:
+        shape = _join([Shape(leaf) for leaf in shape.leaves()])
+    return shape, [vertex for vertex in later if isinstance(vertex, str)]
+
+
+def _eliminate(graph: dict[Hashable, dict[Hashable, None]]) -> dict[Hashable, list[Hashable]]:
+    """Remove the vertices by least degree. Return them in that order, each with the neighbours that it then had."""
+    vertices = list(graph)
+    index = {vertex: position for position, vertex in enumerate(vertices)}
+    queue = sorted([(len(graph[vertex]), position) for vertex, position in index.items()])
+    later: dict[Hashable, list[Hashable]] = {}
+    while queue:
+        degree, position = heapq.heappop(queue)
+        if (vertex := vertices[position]) in graph and degree == len(graph[vertex]):
+            later[vertex] = list(neighbours := graph.pop(vertex))
+            for other in neighbours:
+                tick()
+                graph[other].update(neighbours)
+                del graph[other][vertex], graph[other][other]
+                heapq.heappush(queue, (len(graph[other]), index[other]))
+    return later
+
+
+def _join(shapes: list[Shape]) -> Shape:
+    """Return a balanced tree over one or more subtrees."""
+    while len(shapes) > 1:
+        pairs = zip_longest(shapes[::2], shapes[1::2])
+        shapes = [Shape(None, (a, b), max(a.depth, b.depth) + 1) if b else a for a, b in pairs]
+    return shapes[0]
