@@ -10,7 +10,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import psutil
 
@@ -71,9 +71,10 @@ def kill_tree(pid: int) -> None:
 
 
 def warm_up() -> None:
+    """Pay for imports and first calls, on models whose seed no suite uses."""
     with TemporaryDirectory() as folder:
         for name in WARM_UP:
-            model = fubini.read(generate(name).write(Path(folder, "model.json")))
+            model = fubini.read(generate(name, seed=-1).write(Path(folder, "model.json")))
             fubini.compile(model).probabilities(model.queries)
 
 
@@ -101,7 +102,7 @@ def measure(task: Callable[..., T], *args: Any, limit: float) -> T:
     except EOFError:
         raise Failure("the process died") from None
     finally:
-        kill_tree(process.pid or -1)
+        kill_tree(cast(int, process.pid))
         process.join()
     if isinstance(result, Failure):
         raise result
