@@ -1,0 +1,136 @@
+"""Construction of circuits, such that equal nodes are one object."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+from flint import fmpq
+
+from fubini.circuits.nodes import (
+    ONE,
+    ZERO,
+    Choice,
+    Convolution,
+    Decision,
+    Integral,
+    Node,
+    Parameter,
+    Polynomial,
+    Product,
+    Sum,
+)
+from fubini.model import arithmetic, terms
+
+_FAN_IN = (8, 2)  # of products of numbers, and of functions of one real
+
+
+class Builder:
+    """The table of the nodes made so far, and the bounds of their reals.
+
+    A query compiled with the same builder gets the very nodes of the model wherever it changes nothing, and so
+    their integrated values too.
+    """
+
+    def __init__(self, box: terms.Box) -> None:
+        self.box = dict(box)
+        self.sums: dict[terms.Form, str] = {}
+        self.table: dict[Hashable, Node] = {(Polynomial, arithmetic.ZERO): ZERO, (Polynomial, arithmetic.ONE): ONE}
+
+    def make(self, kind: Callable[..., Node], *fields: Any) -> Node:
+        """Return the one node `kind(*fields)`, without simplifying."""
+        key = (kind, *fields)
+        node = self.table.get(key)
+        if node is None:
+            node = self.table[key] = kind(*fields)
+        return node
+
+    def polynomial(self, term: terms.Polynomial) -> Node:
+        """Return a polynomial leaf."""
+        return self.make(Polynomial, terms.shared(term))
+
+    def parameter(self, slot: terms.Slot) -> Node:
+        """Return the leaf for a weight that is given later."""
+        return self.make(Parameter, slot.name, slot.number)
+
+    def decision(self, atom: terms.Atom, then: Node, otherwise: Node) -> Node:
+        """Return `then` where the atom holds and `otherwise` elsewhere."""
+        return then if then is otherwise else self.make(Decision, atom, (then, otherwise))
+
+    def choice(self, name: str, then: Node, otherwise: Node) -> Node:
+        """Return the sum over a Boolean."""
+        return ZERO if then is ZERO and otherwise is ZERO else self.make(Choice, name, (then, otherwise))
+
+    def sum(self, summands: Iterable[Node]) -> Node:
+        """Return the sum of any number of nodes."""
+        children = tuple([node for node in summands if node is not ZERO]) or (ZERO,)
+        return children[0] if len(children) == 1 else self.make(Sum, children)
+
+    def product(self, factors: Iterable[Node]) -> Node:
+        """Return the product of any number of nodes, grouped by scope.
+
+        A large group is a balanced tree, so a change to one factor, or the product of all the others, costs a
+        logarithm. Explicit factors of several reals form one group, whose cells are enumerated together.
+        """
+        children = [node for node in factors if node is not ONE]
+        if len(children) < 2 or ZERO in children:
+            return ZERO if ZERO in children else children[0] if children else ONE
+        groups: dict[Hashable, list[Node]] = {}
+        for node in _flatten(children):
+            groups.setdefault(node.scope if len(node.scope) < 2 else node.explicit or node, []).append(node)
+        return self._product([self._balanced(group) for group in groups.values()])
+
+    def power(self, base: Node, exponent: int) -> Node:
+        """Return a positive power of an explicit node, by repeated squaring."""
+        result = base
+        for digit in f"{exponent:b}"[1:]:
+            result = self._product([result, result, base] if digit == "1" else [result, result])
+        return result
+
+    def _product(self, children: Sequence[Node]) -> Node:
+        return children[0] if len(children) == 1 else self.make(Product, tuple(children))
+
+    def _balanced(self, group: list[Node]) -> Node:
+        if len(group[0].scope) < 2:
+            fan_in = _FAN_IN[len(group[0].scope)]
+            while len(group) > fan_in:
+                group = [self._product(group[i : i + fan_in]) for i in range(0, len(group), fan_in)]
+        return self._product(group)
+
+    def integral(self, name: str, factors: Iterable[Node]) -> Node:
+        """Return the integral of a product over one real. Factors that do not mention it stay outside."""
+        inside, outside = list[Node](), list[Node]()
+        for node in _flatten(factors):
+            (inside if name in node.scope else outside).append(node)
+        return self.product([self.make(Integral, name, (self.product(inside),)), *outside])
+
+    def sum_variable(self, form: terms.Form) -> str:
+        """Return the name of a real that stands for a linear form, and give it bounds."""
+        if form not in self.sums:
+            name = f"sum {len(self.sums) + 1}"
+            while name in self.box:
+                name += "'"
+            self.sums[form] = name
+            self.box[name] = arithmetic.form_range(form, self.box)
+        return self.sums[form]
+
+    def convolution(self, form: terms.Form, densities: Sequence[Node]) -> Node:
+        """Return the density of a linear form in independent reals."""
+        return ZERO if ZERO in densities else self.make(Convolution, self.sum_variable(form), form, tuple(densities))
+
+    def number(self, value: fmpq) -> Node:
+        """Return a constant leaf."""
+        return self.polynomial(arithmetic.constant(value))
+
+
+def _flatten(factors: Iterable[Node]) -> list[Node]:
+    """Open the products of mixed scopes, which stand for nothing but their groups."""
+    flat: list[Node] = []
+    for node in factors:
+        if type(node) is Product and node.scope and not node.explicit and _is_mixed(node):
+            flat += node.children
+        else:
+            flat.append(node)
+    return flat
+
+
+def _is_mixed(node: Node) -> bool:
+    return len(node.scope) > 1 or not all([child.scope for child in node.children])

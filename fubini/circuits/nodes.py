@@ -1,0 +1,131 @@
+"""The nodes of a circuit. Each stands for a function of the reals in its `scope`, on the box of those reals.
+
+Circuits are *smooth* and *decomposable*: the branches of a sum or a decision integrate the same reals and choose the
+same Booleans (unless one is `ZERO`), and the factors of a product integrate and choose different ones.
+"""
+
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+
+from fubini.model import arithmetic, terms
+from fubini.walk import postorder
+
+_NO_REALS: frozenset[str] = frozenset()
+
+
+class Node:
+    """A function of `scope`.
+
+    `integrated` counts the reals integrated at or below the node, and `width` is the largest scope of an integral
+    among them. An *explicit* node is made of polynomials and decisions alone. A *plain* one has no decisions either.
+    """
+
+    __slots__ = ("children", "explicit", "integrated", "plain", "scope", "width")
+
+    def __init__(self, children: tuple["Node", ...], scope: frozenset[str] = _NO_REALS) -> None:
+        self.children = children
+        explicit = plain = True
+        width = integrated = 0
+        for child in children:
+            if not child.scope <= scope:
+                scope = child.scope if scope <= child.scope else scope | child.scope
+            if not child.plain:
+                plain = False
+                if not child.explicit:
+                    explicit = False
+                    width = max(width, child.width)
+                    integrated = integrated + child.integrated if type(self) is Product else child.integrated
+        self.scope, self.explicit, self.plain, self.width, self.integrated = scope, explicit, plain, width, integrated
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self.children)} over ({', '.join(sorted(self.scope))})>"
+
+
+class Polynomial(Node):
+    """A polynomial."""
+
+    __slots__ = ("term",)
+
+    def __init__(self, term: terms.Polynomial) -> None:
+        super().__init__((), frozenset(terms.own_reals(term)))
+        self.term = term
+
+
+class Parameter(Node):
+    """A weight on one real, which is given when the circuit is integrated."""
+
+    __slots__ = ("number",)
+
+    def __init__(self, name: str, number: int) -> None:
+        super().__init__((), frozenset([name]))
+        self.number, self.explicit, self.plain = number, False, False
+
+
+class Decision(Node):
+    """The first child where a linear literal holds, and the second elsewhere."""
+
+    __slots__ = ("atom",)
+
+    def __init__(self, atom: terms.Atom, children: tuple[Node, ...]) -> None:
+        super().__init__(children, frozenset([name for name, _ in atom.form]))
+        self.atom, self.plain = atom, False
+
+
+class Product(Node):
+    """The product of its children."""
+
+    __slots__ = ()
+
+
+class Sum(Node):
+    """The sum of its children."""
+
+    __slots__ = ()
+
+
+class Choice(Sum):
+    """The decision on a Boolean, which is summed over: its first child is for true, and its second for false."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str, children: tuple[Node, ...]) -> None:
+        super().__init__(children)
+        self.name = name
+
+
+class Integral(Node):
+    """The integral of its one child over the bounds of the real `name`."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str, children: tuple[Node, ...]) -> None:
+        super().__init__(children)
+        self.name, self.scope, self.explicit, self.plain = name, self.scope - {name}, False, False
+        self.width, self.integrated = max(self.width, len(self.scope)), self.integrated + 1
+
+
+class Convolution(Node):
+    """The density of the sum `name = form`, where each real of the form has the matching child as its density."""
+
+    __slots__ = ("form", "name")
+
+    def __init__(self, name: str, form: terms.Form, children: tuple[Node, ...]) -> None:
+        super().__init__(children)
+        self.name, self.form, self.scope, self.explicit, self.plain = name, form, frozenset([name]), False, False
+        self.width = max(self.width, 1)
+        self.integrated = sum([child.integrated for child in children]) + len(children) - 1
+
+
+ZERO, ONE = Polynomial(arithmetic.ZERO), Polynomial(arithmetic.ONE)  # type: ignore[arg-type]
+
+children_of: Callable[[Node], tuple[Node, ...]] = attrgetter("children")
+
+
+def nodes(*roots: Node) -> Iterator[Node]:
+    """Yield each node of a circuit once, after its children."""
+    return postorder(roots, children_of)
+
+
+def factors_of(node: Node) -> tuple[Node, ...]:
+    """Return the factors that an integral takes one by one, so that their product need never be formed."""
+    return node.children if type(node) is Product and len(node.scope) > 1 and not node.explicit else (node,)

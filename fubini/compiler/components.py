@@ -1,0 +1,102 @@
+"""Components: the independent subproblems of the search.
+
+Splitting a large model again at every step would be quadratic. So a factor stays *sealed* in the elimination tree,
+at its highest variable, until the search gets there; a sealed subtree is handled as if it were one variable.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from fubini.compiler.residuals import Residuals, bits
+from fubini.model.terms import Term
+
+
+class Component(NamedTuple):
+    """The integral over the `free` variables of the factors, and of those still sealed at the variables `sealed`."""
+
+    factors: Sequence[Term]
+    free: int
+    sealed: int
+
+    @property
+    def top(self) -> int:
+        """The position of the variable that comes first in the order."""
+        return self.free.bit_length() - 1
+
+
+class Forest:
+    """The elimination tree, with the factors sealed in it."""
+
+    def __init__(self, residuals: Residuals, first: Sequence[int], factors: Iterable[Term]) -> None:
+        self.residuals, self.first = residuals, first
+        self.sealed_at: list[list[Term]] = [[] for _ in first]
+        everything = (1 << len(first)) - 1
+        unsealed = []
+        for factor in factors:
+            mask = residuals[factor]
+            (self.sealed_at[mask.bit_length() - 1] if 0 < mask <= everything else unsealed).append(factor)
+        self.whole = Component(unsealed, everything, everything)
+
+    def unseal(self, component: Component, variables: int) -> Component:
+        """Release the factors at some variables and at all their ancestors."""
+        factors, sealed, ahead = list(component.factors), component.sealed, component.sealed
+        while variables & ahead:
+            top = ahead.bit_length() - 1
+            if (variables & ahead) >> self.first[top]:
+                factors += self.sealed_at[top]
+                sealed ^= 1 << top
+                ahead ^= 1 << top
+            else:
+                ahead &= (1 << self.first[top]) - 1
+        return Component(factors, component.free, sealed)
+
+    def split(self, component: Component) -> tuple[list[Term], list[Component]]:
+        """Return the factors without a free variable, and the parts that share none."""
+        factors, free, sealed = component
+        starts, blocks = self._blocks(free, sealed)
+        leader = list(range(len(blocks)))
+        settled, placed = [], []
+        for factor in factors:
+            mask = self.residuals[factor] & free
+            if not mask:
+                settled.append(factor)
+                continue
+            home = -1
+            while mask:
+                block = bisect_right(starts, mask.bit_length() - 1) - 1
+                mask &= (1 << starts[block]) - 1
+                while leader[block] != block:
+                    leader[block] = leader[leader[block]]
+                    block = leader[block]
+                if home < 0:
+                    home = block
+                leader[block] = home
+            placed.append((factor, home))
+        members: dict[int, list[Term]] = {}
+        masks: dict[int, int] = {}
+        for block, mask in enumerate(blocks):
+            home = block
+            while leader[home] != home:
+                home = leader[home]
+            leader[block] = home
+            masks[home] = masks.get(home, 0) | mask
+            members[home] = []
+        for factor, home in placed:
+            members[leader[home]].append(factor)
+        return settled, [Component(members[home], mask, mask & sealed) for home, mask in masks.items()]
+
+    def _blocks(self, free: int, sealed: int) -> tuple[list[int], list[int]]:
+        """Return the first position and the mask of each sealed subtree and of each other free variable."""
+        starts, blocks = [], []
+        while free:
+            top = free.bit_length() - 1
+            start = self.first[top] if sealed >> top & 1 else top
+            starts.append(start)
+            blocks.append(free >> start << start)
+            free ^= blocks[-1]
+        return starts[::-1], blocks[::-1]
+
+    def names(self, mask: int) -> list[str]:
+        """Return the variables in a mask."""
+        return [self.residuals.names[position] for position in bits(mask)]

@@ -1,0 +1,76 @@
+"""Which variables of a model are coupled, and how strongly.
+
+Reals are *tied* when an atom or a polynomial holds them together, so that they must meet in one function. Variables
+that only share a formula are merely *linked*: deciding a literal parts them.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from fubini.budget import tick
+from fubini.model.terms import Add, Atom, Boolean, Comparison, Form, Term, own_reals, subterms, variables
+
+MAX_TIED_BY_WEIGHT = 6  # a sum over more reals is integrated term by term instead
+
+
+class Couplings:
+    """The variables of each factor, the groups of tied reals, and the long sums.
+
+    A *long sum* is a linear form in three or more reals that no other form overlaps much. It ties nothing, because
+    a convolution may take it apart.
+    """
+
+    def __init__(self, factors: Sequence[Term], by_term: bool = True) -> None:
+        self.scopes: list[list[str]] = []
+        self.ties: dict[tuple[str, ...], None] = {}
+        self._forms: dict[Form, None] = {}
+        for factor in factors:
+            tick()
+            self.scopes.append(self._scan(factor, by_term))
+        self.long_sums = _isolated(list(self._forms))
+        for form in self._forms:
+            if form not in self.long_sums:
+                self.ties[tuple([name for name, _ in form])] = None
+
+    def _scan(self, factor: Term, by_term: bool) -> list[str]:
+        """Record the ties in a factor, and return its variables in order of appearance."""
+        names: dict[str, bool] = {}  # whether each is a real
+        mixes = False
+        for term in subterms(factor):
+            if type(term) is Boolean:
+                names[term.name] = False
+            elif type(term) is Comparison:
+                self.ties[tuple(variables(term)[0])] = None
+            elif term.args:
+                mixes = mixes or (type(term) is Add and term.degree > 0)
+            else:
+                reals = tuple(own_reals(term))
+                for name in reals:
+                    names[name] = True
+                if type(term) is Atom and len(reals) > 2:
+                    self._forms[term.form] = None
+                elif len(reals) > 1:
+                    mixes = mixes or type(term) is not Atom
+                    if len(reals) <= MAX_TIED_BY_WEIGHT or not by_term:
+                        self.ties[reals] = None
+        if mixes and not factor.is_formula:
+            reals = tuple([name for name, is_real in names.items() if is_real])
+            if len(reals) <= MAX_TIED_BY_WEIGHT or not by_term:
+                self.ties[reals] = None
+        return list(names)
+
+
+def _isolated(forms: Sequence[Form]) -> dict[Form, None]:
+    """Return the forms that share at most half of their reals with any other."""
+    holders: dict[str, list[int]] = {}
+    for index, form in enumerate(forms):
+        for name, _ in form:
+            holders.setdefault(name, []).append(index)
+
+    def overlaps(index: int) -> Iterable[int]:
+        tick()
+        # A hub is in too many forms to look at; one real more or less changes only the speed.
+        crowds = [holders[name][:64] for name, _ in forms[index]]
+        return Counter([other for crowd in crowds for other in crowd if other != index]).values()
+
+    return {form: None for i, form in enumerate(forms) if 2 * max(overlaps(i), default=0) <= len(form)}

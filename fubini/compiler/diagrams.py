@@ -1,0 +1,87 @@
+"""Decision diagrams for the factors that have no variable left to integrate."""
+
+from collections.abc import Iterable
+
+from fubini.budget import tick
+from fubini.circuits.builder import Builder
+from fubini.circuits.nodes import ONE, ZERO, Node
+from fubini.compiler.regions import Region, whole_box
+from fubini.compiler.residuals import Residuals, bits
+from fubini.compiler.smt import Theory
+from fubini.model.logic import conjoin, ite, signed
+from fubini.model.terms import FALSE, TRUE, Add, Atom, Ite, Polynomial, Power, Slot, Term, arguments
+from fubini.walk import Recursion, postorder, run
+
+
+class Diagrams:
+    """Compiles terms over pinned reals into explicit nodes, in which every path is consistent."""
+
+    def __init__(self, builder: Builder, residuals: Residuals, theory: Theory) -> None:
+        self.builder, self.residuals, self.theory = builder, residuals, theory
+        self.cache: dict[Term, Node] = {TRUE: ONE, FALSE: ZERO}
+
+    def region(self, mask: int) -> Region:
+        """Return the whole box of the reals in a mask."""
+        return whole_box([self.residuals.names[position] for position in bits(mask)], self.builder.box, self.theory)
+
+    def compile(self, factors: Iterable[Term]) -> list[Node]:
+        """Return nodes whose product is that of the factors. Formulas over the same reals are pruned together."""
+        formulas: dict[int, list[Term]] = {}
+        weights = []
+        for factor in factors:
+            (formulas.setdefault(self.residuals[factor], []) if factor.is_formula else weights).append(factor)
+        terms = [group[0] if len(group) == 1 else conjoin(group) for group in formulas.values()]
+        return [self.cache.get(term) or self._root(term) for term in terms + weights]
+
+    def _root(self, term: Term) -> Node:
+        mask = self.residuals[term]
+        if term not in self.residuals.conditional:
+            return self._plain(term)
+        node = self.cache[term] = run(self._diagram(term, self.region(mask), {}))
+        return node
+
+    def _plain(self, root: Term) -> Node:
+        for term in postorder((root,), arguments, self.cache):
+            self.cache[term] = self._arithmetic(term, [self.cache[arg] for arg in term.args])
+        return self.cache[root]
+
+    def _arithmetic(self, term: Term, children: list[Node]) -> Node:
+        if type(term) is Polynomial:
+            return self.builder.polynomial(term)
+        if type(term) is Slot:
+            return self.builder.parameter(term)
+        if type(term) is Power:
+            return self.builder.power(children[0], term.exponent)
+        return self.builder.sum(children) if type(term) is Add else self.builder.product(children)
+
+    def _diagram(self, term: Term, region: Region, done: dict[tuple[Term, Region], Node]) -> Recursion[Node]:
+        """Compile a conditional term within a region."""
+        tick()
+        if not term.is_formula and type(term) is not Ite:
+            parts = [(arg, region) for arg in term.args]
+        else:
+            atom = self.residuals.first_literal(term)
+            assert type(atom) is Atom
+            sides = zip((TRUE, FALSE), region.split(atom))
+            parts = [(self._given(term, atom, value), side) for value, side in sides if side]
+        children = []
+        for part in parts:
+            if part[0] not in self.residuals.conditional:
+                done[part] = self._plain(part[0])
+            elif part not in done:
+                done[part] = yield self._diagram(*part, done)
+            children.append(done[part])
+        if not term.is_formula and type(term) is not Ite:
+            return self._arithmetic(term, children)
+        return children[0] if len(children) == 1 else self.builder.decision(atom, *children)
+
+    def _given(self, term: Term, atom: Atom, value: Term) -> Term:
+        """Settle an atom in a formula, or in the condition of a weight. In the branches, the region settles it."""
+        formula = term if term.is_formula else term.args[0]
+        if signed(formula)[0] is atom:
+            residual = value if formula is atom else FALSE if value is TRUE else TRUE
+        else:
+            residual = self.residuals.condition(formula, {atom: value}, self.residuals[atom])
+        residual = residual if term.is_formula else ite(residual, *term.args[1:])
+        self.residuals[residual]
+        return residual

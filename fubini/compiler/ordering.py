@@ -1,0 +1,160 @@
+"""The order in which variables are eliminated, and the tree that it induces."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Collection, Iterable, Sequence
+
+from fubini.budget import tick
+from fubini.compiler.couplings import Couplings
+
+_TIE_COST = 4  # a real in a function's scope costs about as much as this many decided variables
+_NEW_TIE_COST = 16  # of summing out a Boolean before the reals that it would tie
+_MAX_LINKED = 5  # a factor over more variables is decided along the order, and does not shape it
+_MAX_SUM_LINKED = 12
+_CORE_SIZES = range(13, 1000)  # a smaller core has no bad order, and minimum fill is too slow on a larger one
+
+
+class _Graph:
+    """An elimination graph. Reals come first in the numbering; `tied` of a Boolean holds its real neighbours."""
+
+    def __init__(self, size: int, reals: int, new_tie_cost: float) -> None:
+        self.reals, self.new_tie_cost = reals, new_tie_cost
+        self.linked: list[set[int]] = [set() for _ in range(size)]
+        self.tied: list[set[int]] = [set() for _ in range(size)]
+        self.above_integral: set[int] = set()
+
+    def copy(self) -> "_Graph":
+        graph = _Graph(0, self.reals, self.new_tie_cost)
+        graph.linked, graph.tied = list(map(set, self.linked)), list(map(set, self.tied))
+        graph.above_integral = set(self.above_integral)
+        return graph
+
+    def link(self, group: Collection[int]) -> None:
+        for v in group:
+            self.linked[v].update(group)
+            self.linked[v].discard(v)
+            if v >= self.reals:
+                self.tied[v].update([u for u in group if u < self.reals])
+
+    def tie(self, group: Collection[int]) -> None:
+        for v in group:
+            self.tied[v].update(group)
+            self.tied[v].discard(v)
+
+    def cost(self, v: int) -> float:
+        """Return about the logarithm of the work of eliminating a variable now."""
+        tied, degree = self.tied[v], len(self.linked[v])
+        if v < self.reals:
+            return degree + (_TIE_COST - 1) * len(tied)
+        if len(tied) < 2:
+            return degree
+        ties_nothing = v not in self.above_integral and all(len(tied - self.tied[u]) == 1 for u in tied)
+        return degree if ties_nothing else degree + self.new_tie_cost
+
+    def eliminate(self, v: int) -> set[int]:
+        """Remove a variable, join its neighbours and return them."""
+        tick()
+        neighbours = self.linked[v]
+        for u in neighbours:
+            self.linked[u].discard(v)
+            self.tied[u].discard(v)
+        if len(neighbours) > 1:
+            self.link(neighbours)
+            self.tie(self.tied[v])
+        if v < self.reals or v in self.above_integral:
+            self.above_integral |= neighbours
+        return neighbours
+
+    def greedy(self, remaining: dict[int, None], max_degree: float = math.inf) -> tuple[list[int], float]:
+        """Eliminate the cheapest variable until it has too many neighbours. Return the order and its worst cost.
+
+        The first come is the first served, which roots a tree at its centre and so halves every degree.
+        """
+        arrival = itertools.count()
+        latest = {v: (self.cost(v), next(arrival), v) for v in remaining}
+        heap, order, worst = sorted(latest.values()), [], 0.0
+        while heap:
+            cost, _, v = entry = heapq.heappop(heap)
+            if entry is not latest[v]:
+                continue
+            if len(self.linked[v]) > max_degree:
+                break
+            order.append(v)
+            del remaining[v]
+            worst = max(worst, cost)
+            for u in self.eliminate(v):
+                if u in remaining and (cost := self.cost(u)) != latest[u][0]:
+                    latest[u] = (cost, next(arrival), u)
+                    heapq.heappush(heap, latest[u])
+        return order, worst
+
+    def minimum_fill(self, remaining: dict[int, None]) -> tuple[list[int], float]:
+        """Eliminate all by the minimum-fill heuristic. Return the order and its worst cost."""
+        from networkx.algorithms.approximation.treewidth import min_fill_in_heuristic
+
+        order, worst = [], 0.0
+        while remaining:
+            v = min_fill_in_heuristic({u: self.linked[u] & remaining.keys() for u in remaining})
+            v = min(remaining, key=self.cost) if v is None else v
+            order.append(v)
+            del remaining[v]
+            worst = max(worst, self.cost(v))
+            self.eliminate(v)
+        return order, worst
+
+
+def elimination_order(
+    reals: Sequence[str], booleans: Sequence[str], couplings: Couplings, kept: Collection[str], narrow: bool
+) -> list[str]:
+    """Return the variables but the `kept` ones, the innermost first.
+
+    With `narrow`, no Boolean adds to the width, whatever that costs in decisions.
+    """
+    names = [*reals, *booleans]
+    number = {name: v for v, name in enumerate(names)}
+    graph = _Graph(len(names), len(reals), math.inf if narrow else _NEW_TIE_COST)
+    sums = [[name for name, _ in form] for form in couplings.long_sums if len(form) <= _MAX_SUM_LINKED]
+    for group in [*sums, *[scope for scope in couplings.scopes if 1 < len(scope) <= _MAX_LINKED]]:
+        graph.link([number[name] for name in group])
+    for tie in couplings.ties:
+        tick()
+        members = [number[name] for name in tie]
+        graph.link(members)
+        graph.tie(members)
+    # Among equals, the first to appear is decided first, which suits a wide formula's own structure.
+    appearance = dict.fromkeys(itertools.chain(*sorted(couplings.scopes, key=len, reverse=True), names))
+    remaining = {number[name]: None for name in reversed(appearance) if name not in kept}
+    order, _ = graph.greedy(remaining, max_degree=2)
+    candidates = []
+    if len(remaining) in _CORE_SIZES and any(len(graph.linked[v]) < len(remaining) - 1 for v in remaining):
+        candidates.append(graph.copy().minimum_fill(dict(remaining)))
+    core, _ = min([graph.greedy(remaining), *candidates], key=lambda candidate: candidate[1])
+    return [names[v] for v in order + core]
+
+
+def elimination_tree(order: Sequence[str], scopes: Iterable[Iterable[str]]) -> tuple[list[str], list[int]]:
+    """Arrange the variables in a forest where those of any scope lie on one path from a root.
+
+    Return them in post-order, and for each position that of its first descendant: a subtree is a range.
+    """
+    rank = {name: v for v, name in enumerate(order)}
+    earlier: list[list[int]] = [[] for _ in order]
+    for scope in scopes:
+        for below, above in itertools.pairwise(sorted([rank[name] for name in scope if name in rank])):
+            earlier[above].append(below)
+    parent, ancestor, size = [-1] * len(order), list(range(len(order))), [1] * len(order)
+    for v, belows in enumerate(earlier):
+        for u in belows:
+            while ancestor[u] != u:
+                ancestor[u], u = v, ancestor[u]
+            if u != v:
+                parent[u] = ancestor[u] = v
+                size[v] += size[u]
+    names, first = [""] * len(order), [0] * len(order)
+    free_end = [0] * len(order) + [len(order)]  # the last entry serves the roots
+    for v in reversed(range(len(order))):
+        position = free_end[v] = free_end[parent[v]] - 1
+        free_end[parent[v]] -= size[v]
+        names[position], first[position] = order[v], position + 1 - size[v]
+    return names, first

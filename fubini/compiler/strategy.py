@@ -1,0 +1,113 @@
+"""What the search should do before it pins the next real.
+
+A factor is *tight* if its reals are tied anyway, so that carrying it until they are pinned adds no width. The other,
+*loose*, factors hold a component together by Boolean structure or by a sum, and are taken apart first.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from fubini.compiler.components import Component
+from fubini.compiler.couplings import Couplings
+from fubini.compiler.residuals import Residuals, bits
+from fubini.model.arithmetic import multiply, power, real
+from fubini.model.terms import Add, Atom, Form, Ite, Monomial, Polynomial, Power, Term
+
+_MAX_CARRIED_BOOLEANS = 4
+
+
+class Strategy:
+    """The choices of the search that depend on the shapes of the factors."""
+
+    def __init__(self, residuals: Residuals, couplings: Couplings, booleans: Iterable[str]) -> None:
+        self.residuals, self.long_sums = residuals, couplings.long_sums
+        self.booleans = residuals.mask(booleans)
+        self.ties: dict[int, int] = {}
+        for tie in couplings.ties:
+            mask = residuals.mask(tie)
+            for position in bits(mask):
+                self.ties[position] = self.ties.get(position, 0) | mask
+        self._loose: dict[int, bool] = {}
+        self._sums: dict[Term, list[Atom]] = {}
+
+    def are_tied(self, mask: int) -> bool:
+        """Tell whether the reals in a mask are all tied to each other."""
+        reals = mask & ~self.booleans
+        return reals.bit_count() < 2 or all(self.ties.get(position, 0) & reals == reals for position in bits(reals))
+
+    def loose(self, factors: Iterable[Term]) -> list[Term]:
+        """Return the loose factors. So are those with many Booleans, whose residuals may all differ."""
+        found = []
+        for factor in factors:
+            mask = self.residuals[factor]
+            if mask not in self._loose:
+                many = (mask & self.booleans).bit_count() > _MAX_CARRIED_BOOLEANS
+                self._loose[mask] = many or not self.are_tied(mask)
+            if self._loose[mask]:
+                found.append(factor)
+        return found
+
+    def tree_root(self, loose: Iterable[Term], free: int) -> Term | None:
+        """Return the first literal of a decision tree, which stays a tree if it is decided in its own order."""
+        for factor in loose:
+            if type(factor) is Ite and (self.residuals[factor] & free).bit_count() > 2:
+                return self.residuals.first_literal(factor)
+        return None
+
+    def sum_atoms(self, factor: Term) -> list[Atom]:
+        """Return the atoms on long sums in a factor."""
+        if factor not in self._sums:
+            atoms = self.residuals.atoms(factor, -1) if self.long_sums else ()
+            self._sums[factor] = [atom for atom in atoms if atom.form in self.long_sums]
+        return self._sums[factor]
+
+    def long_sum(self, loose: Iterable[Term], component: Component) -> Form | None:
+        """Return a long sum over the next real and at least one more that is free."""
+        for factor in loose:
+            for atom in self.sum_atoms(factor):
+                free = self.residuals[atom] & component.free
+                if free >> component.top and free.bit_count() > 1:
+                    return atom.form
+        return None
+
+    def summands(self, factor: Term, top: int) -> Sequence[Sequence[Term]]:
+        """Write a loose weight on the variable `top` as a sum of products that are less so, if it is a sum."""
+        if not self.residuals[factor] >> top & 1:
+            return ()
+        if type(factor) is Add:
+            return [(arg,) for arg in factor.args]
+        if type(factor) is Power:
+            return [(factor.args[0], power(factor.args[0], factor.exponent - 1))]
+        if type(factor) is not Polynomial:
+            return ()
+        name = self.residuals.names[top]
+        by_power: dict[int, dict[Monomial, object]] = {}
+        for monomial, coefficient in factor.coefficients.items():
+            rest = tuple([pair for pair in monomial if pair[0] != name])
+            by_power.setdefault(dict(monomial).get(name, 0), {})[rest] = coefficient
+        return [(power(real(name), k), multiply([Polynomial(rest)])) for k, rest in by_power.items()]  # type: ignore[arg-type]
+
+    def pinned_atom(self, loose: Iterable[Term], free: int) -> Atom | None:
+        """Return an atom of a loose factor that has only pinned reals."""
+        for factor in loose:
+            if self.residuals[factor] & ~free:
+                for atom in self.residuals.atoms(factor, ~free):
+                    if not self.residuals[atom] & free:
+                        return atom
+        return None
+
+    def due_atom(self, loose: Sequence[Term], component: Component) -> Atom | None:
+        """Return an atom that would carry a pinned real past the next one, unless it is decided first."""
+        masks, (factors, free, _) = self.residuals, component
+        next_real = 1 << component.top
+        later = free ^ next_real
+        spanning = [factor for factor in loose if masks[factor] & later]
+        pinned_later = any(masks[f] & ~free and masks[f] & later for f in factors if f not in loose)
+        for factor in spanning:
+            if pinned_later and factor in masks.conditional:
+                if atom := max(masks.atoms(factor, free), key=lambda a: masks[a] & free, default=None):
+                    return atom
+            elif masks[factor] & ~free:
+                for atom in masks.atoms(factor, next_real):
+                    if not masks[atom] & later:
+                        return atom
+        return None

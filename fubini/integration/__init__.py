@@ -1,0 +1,1 @@
+"""From circuits to numbers: piecewise polynomials, closed regions, and the passes over a circuit."""

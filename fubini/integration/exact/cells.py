@@ -1,0 +1,207 @@
+"""Rational piecewise polynomials of several reals."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly
+
+from fubini.budget import reserve, tick
+from fubini.integration.exact.lines import Line
+from fubini.model.polytopes import Halfspace, Polytope, cached_if_small, clip, coprime, cuboid, opposite, split
+from fubini.model.terms import Box
+from fubini.walk import Recursion, run
+
+Term = tuple[Polytope, fmpq_mpoly]
+
+
+@functools.cache
+def context(dimension: int) -> fmpq_mpoly_ctx:
+    """Return the ring of polynomials on numbered axes. A small ring is many times faster than one for the model."""
+    return fmpq_mpoly_ctx.get(("x", dimension))
+
+
+def times(left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
+    """Return a product, unless it would not fit in the memory budget: FLINT cannot be interrupted."""
+    pairs = len(left) * len(right)
+    if pairs > 100_000:
+        monomials = math.prod([int(a + b + 1) for a, b in zip(left.degrees(), right.degrees())])
+        bits = sum([int(factor.leading_coefficient().height_bits()) for factor in (left, right)])
+        reserve(min(pairs, monomials) * (32 + bits // 4))
+        tick()
+    return left * right
+
+
+def univariate(polynomial: fmpq_mpoly, axis: int = 0) -> fmpq_poly:
+    """Convert a polynomial in one axis."""
+    coefficients: list[Any] = [0] * int(polynomial.total_degree() + 1)
+    for exponents, coefficient in zip(polynomial.monoms(), polynomial.coeffs()):
+        coefficients[exponents[axis]] = coefficient
+    return fmpq_poly(coefficients)
+
+
+def on_axis(polynomial: fmpq_poly, axis: int, dimension: int) -> fmpq_mpoly:
+    """Convert a polynomial of one real to one in several."""
+    before, after = (0,) * axis, (0,) * (dimension - axis - 1)
+    return context(dimension).from_dict({(*before, k, *after): c for k, c in enumerate(polynomial.coeffs()) if c})
+
+
+class Cells:
+    """A sum of polynomials on polytopes, which may overlap unless `disjoint`. The axes are the box's reals, sorted."""
+
+    def __init__(self, box: Box, terms: Iterable[Term], disjoint: bool = False) -> None:
+        self.box, self.names, self.disjoint = box, tuple(sorted(box)), disjoint
+        merged: dict[Polytope, fmpq_mpoly] = {}
+        for polytope, polynomial in terms:
+            merged[polytope] = merged[polytope] + polynomial if polytope in merged else polynomial
+        self.terms = [term for term in merged.items() if term[1]]
+
+    def scaled(self, factor: fmpq) -> "Cells":
+        """Return the product with a number."""
+        return Cells(self.box, [(polytope, polynomial * factor) for polytope, polynomial in self.terms], self.disjoint)
+
+    def widened(self, box: Box) -> "Cells":
+        """Return the same function, of more reals."""
+        if len(box) == len(self.box):
+            return self
+        whole = cuboid(sorted(box), box)
+        terms = [(clip(whole, halfspaces), polynomial) for halfspaces, polynomial in self._placed(sorted(box))]
+        return Cells(box, terms, self.disjoint)  # type: ignore[arg-type]
+
+    def _placed(self, names: Sequence[str]) -> list[tuple[tuple[Halfspace, ...], fmpq_mpoly]]:
+        """Return the facets and the polynomial of each term, in a space with more axes."""
+        axes = tuple(map(names.index, self.names))
+        ring, moves = context(len(names)), dict(enumerate(axes))
+        same = len(names) == len(axes)
+        return [
+            (_placed_facets(polytope, axes, len(names)), p if same else p.project_to_context(ring, moves))  # type: ignore[arg-type]
+            for polytope, p in self.terms
+        ]
+
+    def plus(self, other: "Cells") -> "Cells":
+        """Return a sum."""
+        box = self.box | other.box
+        return Cells(box, self.widened(box).terms + other.widened(box).terms)
+
+    def times(self, other: "Cells") -> "Cells":
+        """Return a product."""
+        if len(other.terms) > len(self.terms):
+            return other.times(self)
+        box = self.box | other.box
+        theirs, terms = other._placed(sorted(box)), []
+        for polytope, polynomial in self.widened(box).terms:
+            for halfspaces, factor in theirs:
+                tick()
+                if common := clip(polytope, halfspaces):
+                    terms.append((common, times(polynomial, factor)))
+        return Cells(box, terms, self.disjoint and other.disjoint)
+
+    def times_line(self, line: Line) -> "Cells":
+        """Return the product with a function of one real."""
+        wide = self.widened(self.box | {line.name: line.bounds})
+        axis, dimension = wide.names.index(line.name), len(wide.names)
+        converted: dict[int, fmpq_mpoly] = {}
+        terms = []
+        for polytope, polynomial in wide.terms:
+            pieces = line.pieces(*polytope.extent(axis))
+            for low, high, piece in pieces:
+                tick()
+                part = clip(polytope, _slab(low, high, axis, dimension)) if piece and len(pieces) > 1 else polytope
+                if piece and part:
+                    if id(piece) not in converted:
+                        converted[id(piece)] = on_axis(piece, axis, dimension)
+                    terms.append((part, times(polynomial, converted[id(piece)])))
+        return Cells(wide.box, terms, self.disjoint)
+
+    def integrate(self, name: str) -> "Cells":
+        """Integrate one real out: each facet that bounds it casts the antiderivative there onto its shadow."""
+        axis = self.names.index(name)
+        box = {other: bounds for other, bounds in self.box.items() if other != name}
+        whole = cuboid(sorted(box), box)
+        # Neighbouring cells meet on a plane, so summing first saves most substitutions.
+        on_facets: dict[tuple[Halfspace, Polytope], fmpq_mpoly] = {}
+        for polytope, polynomial in self.terms:
+            tick()
+            primitive = polynomial.integral(axis)
+            for plane, is_upper, shadow in _shadows(polytope, axis, whole):
+                before = on_facets.get((plane, shadow))
+                if before is None:
+                    on_facets[plane, shadow] = primitive if is_upper else -primitive
+                else:
+                    on_facets[plane, shadow] = before + primitive if is_upper else before - primitive
+        return Cells(box, [(shadow, _restricted(p, plane, axis)) for (plane, shadow), p in on_facets.items() if p])
+
+    def overlaid(self) -> "Cells":
+        """Return the same function on cells that do not overlap."""
+        if self.disjoint:
+            return self
+        whole, zero = cuboid(self.names, self.box), context(len(self.names)).constant(0)
+        terms = [(polytope.facets(), polynomial) for polytope, polynomial in self.terms]
+        return Cells(self.box, run(_overlay(whole, terms, zero)), disjoint=True)
+
+
+def _slab(low: fmpq, high: fmpq, axis: int, dimension: int) -> tuple[Halfspace, Halfspace]:
+    before, after = (0,) * axis, (0,) * (dimension - axis - 1)
+    return (*before, int(low.q), *after, -int(low.p)), (*before, -int(high.q), *after, int(high.p))
+
+
+@cached_if_small
+def _placed_facets(polytope: Polytope, axes: tuple[int, ...], dimension: int) -> tuple[Halfspace, ...]:
+    source = [axes.index(axis) if axis in axes else -1 for axis in range(dimension)] + [len(axes)]
+    return tuple([tuple([0 if i < 0 else facet[i] for i in source]) for facet in polytope.facets()])
+
+
+@cached_if_small
+def _shadows(polytope: Polytope, axis: int, whole: Polytope) -> list[tuple[Halfspace, bool, Polytope]]:
+    """Return the plane of each facet across an axis, whether it is an upper one, and its projection."""
+    shadows = []
+    for j, halfspace in enumerate(polytope.halfspaces):
+        if halfspace[axis] and (neighbours := polytope.facets(among=1 << j)):
+            plane = halfspace if halfspace[axis] > 0 else opposite(halfspace)
+            rows = [[plane[axis] * a - other[axis] * b for a, b in zip(other, plane)] for other in neighbours]
+            if shadow := clip(whole, tuple([coprime(row[:axis] + row[axis + 1 :]) for row in rows])):
+                shadows.append((plane, halfspace[axis] < 0, shadow))
+    return shadows
+
+
+def _restricted(polynomial: fmpq_mpoly, plane: Halfspace, axis: int) -> fmpq_mpoly:
+    """Return a polynomial on a plane, as one in the other axes."""
+    tick()
+    ring, moves, level = _on_plane(plane, axis)
+    if level.is_constant():
+        return polynomial.subs({axis: fmpq(-plane[-1], plane[axis])}).project_to_context(ring, moves)  # type: ignore[arg-type]
+    return polynomial.compose(*ring.gens()[:axis], level, *ring.gens()[axis:], ctx=ring)
+
+
+@functools.lru_cache(maxsize=2**10)
+def _on_plane(plane: Halfspace, axis: int) -> tuple[fmpq_mpoly_ctx, dict[int, int], fmpq_mpoly]:
+    ring = context(len(plane) - 2)
+    others = [i for i in range(len(plane) - 1) if i != axis]
+    level = sum([plane[i] * x for i, x in zip(others, ring.gens())], ring.constant(plane[-1])) / -plane[axis]
+    return ring, {i: k for k, i in enumerate(others)}, level
+
+
+def _overlay(
+    region: Polytope, terms: list[tuple[tuple[Halfspace, ...], fmpq_mpoly]], covering: fmpq_mpoly
+) -> Recursion[list[Term]]:
+    """Partition a region by the planes of the terms that cross it, the most shared plane first."""
+    tick()
+    crossing = []
+    for halfspaces, polynomial in terms:
+        sides = [split(region, halfspace) for halfspace in halfspaces]
+        if all([inside for inside, _ in sides]):
+            cutting = tuple([halfspace for halfspace, (_, outside) in zip(halfspaces, sides) if outside])
+            if not cutting:
+                covering = covering + polynomial
+            elif len(cutting) == 1 or clip(region, cutting):
+                crossing.append((cutting, polynomial))
+    if not crossing:
+        return [(clip(region, ()) or region, covering)]
+    plane = Counter([max(h, opposite(h)) for cutting, _ in crossing for h in cutting]).most_common(1)[0][0]
+    cells: list[Term] = []
+    for side in split(region, plane):
+        assert side
+        cells += yield _overlay(side, crossing, covering)
+    return [(clip(region, ()) or region, cells[0][1])] if len(cells) == 2 and cells[0][1] == cells[1][1] else cells

@@ -1,0 +1,139 @@
+"""Rational piecewise polynomials of one real."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from operator import itemgetter
+from typing import TypeAlias
+
+from flint import fmpq, fmpq_poly
+
+from fubini.budget import tick
+from fubini.model.terms import Interval
+
+Piece: TypeAlias = tuple[fmpq, fmpq, fmpq_poly]
+NOTHING, UNIT = fmpq_poly([]), fmpq_poly([1])
+
+
+class Line:
+    """The function of `name` that is `polynomials[i]` between `points[i]` and `points[i + 1]`, across its bounds."""
+
+    def __init__(self, name: str, points: list[fmpq], polynomials: list[fmpq_poly]) -> None:
+        self.name, self.points, self.polynomials = name, points, polynomials
+
+    @classmethod
+    def joined(cls, name: str, start: fmpq, stretches: Iterable[tuple[fmpq, fmpq_poly]]) -> "Line":
+        """Return the line that has each polynomial up to its point, with equal neighbours merged."""
+        points, polynomials = [start], list[fmpq_poly]()
+        for end, polynomial in stretches:
+            if polynomials and polynomial == polynomials[-1]:
+                points[-1] = end
+            else:
+                points.append(end)
+                polynomials.append(polynomial)
+        return cls(name, points, polynomials)
+
+    @classmethod
+    def from_jumps(cls, name: str, bounds: Interval, jumps: list[tuple[fmpq, fmpq_poly]]) -> "Line":
+        """Return the sum of polynomials that each start at a point."""
+
+        def stretches() -> Iterator[tuple[fmpq, fmpq_poly]]:
+            position, total = bounds[0], NOTHING
+            for point, jump in sorted(jumps, key=itemgetter(0)):
+                if point != position:
+                    tick()
+                    yield point, total
+                    position = point
+                total = total + jump
+            if position != bounds[1]:
+                yield bounds[1], total
+
+        return cls.joined(name, bounds[0], stretches())
+
+    @classmethod
+    def from_pieces(cls, name: str, bounds: Interval, pieces: Iterable[Piece]) -> "Line":
+        """Return the sum of polynomials on intervals that may overlap."""
+        jumps = [jump for low, high, polynomial in pieces for jump in ((low, polynomial), (high, -polynomial))]
+        return cls.from_jumps(name, bounds, jumps)
+
+    @property
+    def names(self) -> tuple[str]:
+        return (self.name,)
+
+    @property
+    def bounds(self) -> Interval:
+        return self.points[0], self.points[-1]
+
+    @property
+    def degree(self) -> int:
+        return max(map(fmpq_poly.degree, self.polynomials))
+
+    def pieces(self, low: fmpq | None = None, high: fmpq | None = None) -> list[Piece]:
+        """Return the pieces, or their parts within an interval inside the bounds."""
+        if low is None or high is None:
+            return list(zip(self.points, self.points[1:], self.polynomials))
+        first, last = bisect_right(self.points, low), bisect_left(self.points, high)
+        inner = self.points[first:last]
+        return list(zip([low, *inner], [*inner, high], self.polynomials[first - 1 : last]))
+
+    def renamed(self, name: str) -> "Line":
+        """Return the same function of another real."""
+        return Line(name, self.points, self.polynomials)
+
+    def scaled(self, factor: fmpq) -> "Line":
+        """Return the product with a number."""
+        return Line(self.name, self.points, [polynomial * factor for polynomial in self.polynomials])
+
+    def stretched(self, factor: fmpq) -> "Line":
+        """Return `f(y / factor)`."""
+        inverse, order = fmpq_poly([0, 1 / factor]), 1 if factor > 0 else -1
+        points = [point * factor for point in self.points]
+        return Line(self.name, points[::order], [polynomial(inverse) for polynomial in self.polynomials[::order]])
+
+    def combine(self, other: "Line", operation: Callable[[fmpq_poly, fmpq_poly], fmpq_poly]) -> "Line":
+        """Return a sum or a product."""
+        return Line.joined(self.name, self.points[0], self._overlay(other, operation))
+
+    def _overlay(
+        self, other: "Line", operation: Callable[[fmpq_poly, fmpq_poly], fmpq_poly]
+    ) -> Iterator[tuple[fmpq, fmpq_poly]]:
+        theirs = zip(other.points[1:], other.polynomials)
+        their_end, their_polynomial = next(theirs)
+        for end, polynomial in zip(self.points[1:], self.polynomials):
+            while end != their_end and their_end < end:
+                yield their_end, operation(polynomial, their_polynomial)
+                their_end, their_polynomial = next(theirs)
+            yield end, operation(polynomial, their_polynomial)
+            if end == their_end:
+                their_end, their_polynomial = next(theirs, (end, NOTHING))
+
+    def spliced(self, point: fmpq, above: "Line") -> "Line":
+        """Return this function up to a point strictly inside the bounds, and another from there on."""
+        last, first = bisect_left(self.points, point), bisect_right(above.points, point)
+        ends = [*self.points[1:last], point, *above.points[first:]]
+        return Line.joined(self.name, self.points[0], zip(ends, self.polynomials[:last] + above.polynomials[first - 1 :]))
+
+    @cached_property
+    def cumulative(self) -> "Line":
+        """The integral from the lower bound."""
+        polynomials, total = [], fmpq(0)
+        for low, high, polynomial in zip(self.points, self.points[1:], self.polynomials):
+            primitive = polynomial.integral()
+            polynomials.append(primitive + (total - primitive(low)))
+            total = polynomials[-1](high)
+        return Line(self.name, self.points, polynomials)
+
+    def __call__(self, point: fmpq) -> fmpq:
+        """Return the value at a point within the bounds; at a breakpoint, the one to its right."""
+        return self.polynomials[bisect_right(self.points, point, 1, len(self.polynomials)) - 1](point)
+
+    def integral(self, low: fmpq | None = None, high: fmpq | None = None) -> fmpq:
+        """Return the integral over the bounds, or over an interval inside them."""
+        if low is not None and high is not None:
+            return self.cumulative(high) - self.cumulative(low)
+        total = fmpq(0)
+        for start, end, polynomial in zip(self.points, self.points[1:], self.polynomials):
+            if polynomial:
+                primitive = polynomial.integral()
+                total += primitive(end) - primitive(start)
+        return total

@@ -1,0 +1,35 @@
+"""The ladder of accuracies that an integration climbs until its error bound is small enough."""
+
+from typing import Any, NamedTuple
+
+RELATIVE_ERROR = 4e-10  # allowed to an integral, so that a ratio of two is within 1e-9
+
+
+class Imprecise(Exception):
+    """Floats cannot give this value, at least not at the present accuracy."""
+
+
+class Accuracy(NamedTuple):
+    """How closely a curve follows its function.
+
+    One step may add `tolerance` times the size of a piece, or times `floor` of the whole curve's if that is more.
+    The size is a piece's greatest value, or its least if `graded`, which keeps the relative error small near zeros.
+    """
+
+    tolerance: float
+    floor: float
+    graded: bool = False
+    dtype: Any = "float64"
+    terms: int = 14
+
+
+def ladder(steps: int) -> list[Accuracy | None]:
+    """Return the accuracies for a chain of so many steps, from the cheapest to exact arithmetic, which is None."""
+    tolerance = min(max(RELATIVE_ERROR / max(steps, 1), 3e-14), 1e-12)
+    return [
+        Accuracy(tolerance, 1e-12),
+        Accuracy(max(tolerance / 4, 1e-13), 1e-40, graded=True),
+        Accuracy(1e-13, 1e-280, graded=True, terms=20),
+        Accuracy(1e-16, 0.0, graded=True, dtype="longdouble", terms=24),
+        None,
+    ]

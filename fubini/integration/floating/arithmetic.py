@@ -1,0 +1,116 @@
+"""Sums and products of curves, and their conversion from and to exact lines."""
+
+from typing import Any
+
+import numpy as np
+from flint import arb, fmpq, fmpq_poly, fmpz_poly
+
+from fubini.budget import tick
+from fubini.integration.exact.lines import NOTHING, Line
+from fubini.integration.floating.accuracy import Accuracy
+from fubini.integration.floating.curves import Curve
+from fubini.integration.floating.fitting import Sample, fit
+from fubini.integration.floating.grids import magnitude, overlay, rational, rounded
+from fubini.integration.floating.series import Array, from_monomials, rule, transform
+
+_TWO = fmpq(2)
+
+
+def _together(left: Curve, right: Curve, extra: Array, terms: int) -> tuple[Array, Array, list[tuple[Array, Array]]]:
+    """Sample two curves on one grid."""
+    points, (left_ranks, right_ranks, _) = overlay(left.points, right.points, extra)
+    widths, nodes = rounded(points[1:] - points[:-1], left.dtype), rule(terms, left.dtype)
+    return points, widths, [c.resample(points, widths, r, nodes) for c, r in ((left, left_ranks), (right, right_ranks))]
+
+
+def multiply(left: Curve, right: Curve, accuracy: Accuracy) -> Curve:
+    """Return a product."""
+
+    def sample(extra: Array) -> Sample:
+        points, widths, ((f, f_alive), (g, g_alive)) = _together(left, right, extra, left.terms + right.terms - 1)
+        values, f, g = f * g, abs(f), abs(g)
+        values[:, 1] = (f[:, 0] + f[:, 1]) * g[:, 1] + f[:, 1] * g[:, 0]
+        return Sample.at_nodes(points, widths, values, f_alive & g_alive, left.exponent + right.exponent)
+
+    return fit(left.name, sample, accuracy)
+
+
+def add(left: Curve, right: Curve, accuracy: Accuracy) -> Curve:
+    """Return a sum."""
+    if not left.alive.any() or not right.alive.any():
+        return left if left.alive.any() else right
+    exponent = max(left.exponent, right.exponent)
+
+    def sample(extra: Array) -> Sample:
+        points, widths, ((f, f_alive), (g, g_alive)) = _together(left, right, extra, max(left.terms, right.terms))
+        values = np.ldexp(f, left.exponent - exponent) + np.ldexp(g, right.exponent - exponent)
+        return Sample.at_nodes(points, widths, values, f_alive | g_alive, exponent)
+
+    return fit(left.name, sample, accuracy)
+
+
+def ends(number: fmpq | arb) -> tuple[fmpq, fmpq]:
+    """Return the centre and the radius of a number."""
+    return (number.mid().fmpq(), number.rad().fmpq()) if isinstance(number, arb) else (number, fmpq(0))
+
+
+def scale(curve: Curve, factor: fmpq | arb) -> Curve:
+    """Return the product with a number that is not exactly zero."""
+    centre, radius = ends(factor)
+    exponent = magnitude(abs(centre) + radius)
+    mid, rad = rounded([centre / _TWO**exponent, radius / _TWO**exponent], curve.dtype)
+    series = curve.series * np.array([[mid], [abs(mid) + rad]])
+    relative = rad + abs(mid) * np.finfo(curve.dtype).eps
+    values, sizes = curve.series[:, 0], abs(curve.series[:, 0]).sum(axis=1)
+    # Where a piece keeps its sign the new error follows its shape, so that it does not build up along a chain.
+    series[:, 1] += relative * np.sign(values[:, :1]) * values
+    signed = transform(values, rule(curve.terms + 1, curve.dtype).to_values[: curve.terms]) * values[:, :1]
+    series[:, 1, 0] += 2 * relative * sizes * (signed.min(axis=1) <= 0)
+    return Curve(curve.name, curve.points, curve.widths, series, curve.exponent + exponent)
+
+
+def to_curve(line: Line, accuracy: Accuracy) -> Curve:
+    """Round a line."""
+    own, terms = np.array(line.points, object), max(line.degree, 0) + 1
+
+    def sample(extra: Array) -> Sample:
+        points, (ranks, _) = overlay(own, extra) if len(extra) else (own, (np.arange(len(own)), extra))
+        lengths = points[1:] - points[:-1]
+        pieces = np.arange(len(ranks) - 1).repeat(np.diff(ranks)).tolist()
+        monomials, exponent = _centred([line.polynomials[i] for i in pieces], points, lengths, terms, accuracy.dtype)
+        series = np.zeros((len(pieces), 2, terms), accuracy.dtype)
+        series[:, 0] = monomials @ from_monomials(terms, accuracy.dtype)
+        series[:, 1, 0] = abs(monomials).sum(axis=1) * np.finfo(accuracy.dtype).eps
+        head = min(terms, 2 * accuracy.terms)
+        values = transform(series[:, :, :head], rule(head + 1, accuracy.dtype).to_values[:head])
+        alive = np.array([bool(line.polynomials[i]) for i in pieces])
+        return Sample(points, rounded(lengths, accuracy.dtype), values, series, alive, exponent)
+
+    return fit(line.name, sample, accuracy)
+
+
+def _centred(polynomials: list[fmpq_poly], points: Array, lengths: Array, terms: int, dtype: Any) -> tuple[Array, int]:
+    """Return the coefficients of each piece moved to [-1, 1], and the power of two that they are scaled by."""
+    local = []
+    for polynomial, start, half in zip(polynomials, points, lengths / 2):
+        tick()
+        local.append(polynomial(fmpq_poly([start + half, half])))
+    sizes = [int(p.numer().height_bits() - p.denom().bit_length()) for p in local if p]
+    exponent = max(sizes, default=0)
+    # Each piece is scaled apart at first, since the widest floats have more range than the conversion to them.
+    shifts = [int(p.numer().height_bits() - p.denom().bit_length()) for p in local]
+    rows = [(p / _TWO**shift).coeffs() + [fmpq(0)] * (terms - len(p)) for p, shift in zip(local, shifts)]
+    return np.ldexp(rounded(rows, dtype), np.array(shifts)[:, None] - exponent), exponent
+
+
+def to_lines(curve: Curve) -> tuple[Line, Line]:
+    """Return the two series of a curve, its value and its error, as exact lines."""
+    basis = [fmpq_poly(fmpz_poly.chebyshev_t(k)) for k in range(curve.terms)]
+    points, unit = list(curve.points), _TWO**curve.exponent
+    channels: tuple[list[fmpq_poly], ...] = [], []
+    for low, high, both in zip(points, points[1:], curve.series):
+        tick()
+        local = fmpq_poly([-low - high, 2]) / (high - low)
+        for channel, series in zip(channels, both):
+            channel.append(sum([t * rational(c) for t, c in zip(basis, series)], NOTHING)(local) * unit)
+    return Line(curve.name, points, channels[0]), Line(curve.name, points, channels[1])

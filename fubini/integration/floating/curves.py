@@ -1,0 +1,106 @@
+"""Functions of one real as Chebyshev series on exact intervals, each with a second series that bounds its error."""
+
+from bisect import bisect_right
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from flint import arb, fmpq
+
+from fubini.integration.floating.grids import ball, overlay, place, rounded
+from fubini.integration.floating.series import Array, Rule, evaluate, gauss, rule, transform
+from fubini.model.terms import Interval
+
+
+class Curve:
+    """A function of `name`, within `series[i, 1]` of `series[i, 0]` on piece i, both times `2**exponent`.
+
+    A piece whose error is zero is exactly zero. The error includes what evaluating the series will add.
+    """
+
+    def __init__(self, name: str, points: Array, widths: Array, series: Array, exponent: int) -> None:
+        self.name, self.points, self.widths, self.series, self.exponent = name, points, widths, series, exponent
+
+    @property
+    def names(self) -> tuple[str]:
+        return (self.name,)
+
+    @property
+    def bounds(self) -> Interval:
+        return self.points[0], self.points[-1]
+
+    @property
+    def terms(self) -> int:
+        return int(self.series.shape[-1])
+
+    @property
+    def dtype(self) -> Any:
+        return self.series.dtype
+
+    @property
+    def alive(self) -> Array:
+        """Whether each piece may differ from zero."""
+        return self.series[:, 1, 0] > 0
+
+    def renamed(self, name: str) -> "Curve":
+        """Return the same function of another real."""
+        return Curve(name, self.points, self.widths, self.series, self.exponent)
+
+    def stretched(self, factor: fmpq) -> "Curve":
+        """Return `f(y / factor)`."""
+        order = 1 if factor > 0 else -1
+        points = (self.points * factor)[::order]
+        series = self.series[::order] * order ** np.arange(self.terms)
+        return Curve(self.name, points, rounded(np.diff(points), self.dtype), series, self.exponent)
+
+    def resample(self, points: Array, widths: Array, ranks: Array, nodes: Rule) -> tuple[Array, Array]:
+        """Return values and errors at the nodes of a finer grid, where `ranks` are this one, and the pieces alive."""
+        if len(points) == len(self.points):
+            return transform(self.series, nodes.to_values[: self.terms]), self.alive
+        placement = place(points, widths, ranks, nodes.fractions)
+        series = self.series[placement.piece]
+        return evaluate(series, placement.local()), series[:, 1, 0] > 0
+
+    def refined(self, extra: Array, nodes: Rule) -> tuple[Array, Array, Array, Array, Array]:
+        """Add breakpoints. Return the points, the widths, the ranks of the new ones, and what `resample` does."""
+        points, (own, ranks) = overlay(self.points, extra)
+        widths = self.widths if len(points) == len(self.points) else rounded(points[1:] - points[:-1], self.dtype)
+        return points, widths, ranks, *self.resample(points, widths, own, nodes)
+
+    @cached_property
+    def masses(self) -> Array:
+        """The integral of each piece, and its error."""
+        nodes = rule(self.terms, self.dtype)
+        masses = transform(self.series, nodes.to_values @ nodes.weights) * self.widths[:, None]
+        masses[:, 1] = abs(masses[:, 1]) + np.finfo(self.dtype).tiny * self.alive
+        return masses  # type: ignore[no-any-return]
+
+    def integral(self, low: fmpq | None = None, high: fmpq | None = None) -> arb:
+        """Return the integral over the bounds, or over an interval inside them."""
+        if low is None or high is None:
+            return self._ball(self.masses.sum(axis=0), len(self.masses))
+        first, last = self._piece(low), self._piece(high)
+        if first == last:
+            return self._ball(self._part(first, low, high), 1)
+        total = self._part(first, low, self.points[first + 1]) + self._part(last, self.points[last], high)
+        return self._ball(total + self.masses[first + 1 : last].sum(axis=0), last - first)
+
+    def _piece(self, point: fmpq) -> int:
+        return bisect_right(self.points, point, 1, len(self.widths)) - 1
+
+    def _part(self, piece: int, low: fmpq, high: fmpq) -> Array:
+        start = self.points[piece]
+        if low == start and high == self.points[piece + 1]:
+            return self.masses[piece]  # type: ignore[no-any-return]
+        if low == high or not self.series[piece, 1, 0]:
+            return np.zeros(2, self.dtype)
+        offset, length = rounded([low - start, high - low], self.dtype)
+        fractions, weights = gauss(self.terms // 2 + 1, self.dtype)
+        angles = np.arccos(np.minimum((offset + length * fractions) * (2 / self.widths[piece]) - 1, 1))
+        part = self.series[piece] @ (np.cos(np.arange(self.terms)[:, None] * angles) @ weights) * length
+        part[1] = abs(part[1]) + np.finfo(self.dtype).tiny
+        return part  # type: ignore[no-any-return]
+
+    def _ball(self, total: Array, summands: int) -> arb:
+        rounding = abs(total[0]) * np.finfo(self.dtype).eps * (summands**0.5 + 1)
+        return ball(total[0], total[1] + rounding, self.exponent)

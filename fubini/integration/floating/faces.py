@@ -1,0 +1,192 @@
+"""Integrals of polynomials over a polytope, by recursion over its faces.
+
+For a face F of dimension k with a vertex v, its *apex*, Euler's identity gives the moment M of a monomial x**a as
+
+    (k + |a|) M(F, a) = sum over facets G of height(v, G) M(G, a) + sum over axes i of a[i] v[i] M(F, a - e[i]).
+
+Facets through the apex have no height and are skipped. In the positive orthant every term is positive, so rounding
+errors stay relative. A face is measured by the delta functions of its planes, which needs no projection: a height is
+then just a constraint's slack, and a vertex weighs one over its determinant.
+"""
+
+from collections.abc import Iterator, Sequence
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb, fmpq, fmpq_mpoly
+
+from fubini.budget import reserve, tick
+from fubini.integration.floating.accuracy import Imprecise
+from fubini.integration.floating.grids import ball, magnitude
+from fubini.integration.floating.series import Array
+from fubini.model.polytopes import Polytope
+
+Frames = Sequence[tuple[fmpq, int]]
+
+_EPSILON = 2.0**-52
+_MAX_CANCELLATION = 2.0**8  # in a slack, before it is computed exactly
+_CHUNK = 2**17
+
+
+class Slice(NamedTuple):
+    """The monomials of one degree, and how they reduce: on each axis, where `a - e[i]` is in the slice below."""
+
+    exponents: Array
+    reduced: Array
+    coefficients: Array
+
+
+class Integrand:
+    """A polynomial as floats, with all the monomials that divide its own, by degree."""
+
+    def __init__(self, polynomial: fmpq_mpoly, frames: Frames) -> None:
+        if any(origin for origin, _ in frames):
+            moved = [origin + x for (origin, _), x in zip(frames, polynomial.context().gens())]
+            polynomial = polynomial.compose(*moved)
+        exponents = np.array(polynomial.monoms(), np.int64)
+        exact = polynomial.coeffs()
+        scale = magnitude(exact[0])
+        with np.errstate(all="ignore"):
+            mantissas, sizes = np.frexp((np.array(exact, object) / fmpq(2) ** scale).astype(float))
+        sizes = sizes + exponents @ [unit for _, unit in frames]
+        if not np.isfinite(mantissas).all() or not mantissas.all() or np.ptp(sizes) > 900:
+            raise Imprecise
+        self.exponent = int(sizes.max()) + scale
+        self.axes = exponents.any(axis=0).nonzero()[0]
+        self.slices = _slices(exponents[:, self.axes], np.ldexp(mantissas, sizes - sizes.max()))
+
+
+def _slices(exponents: Array, coefficients: Array) -> list[Slice]:
+    radices = exponents.max(axis=0) + 1
+    if np.log2(radices).sum() > 62:
+        raise Imprecise
+    strides = np.cumprod([1, *radices], dtype=np.int64)[:-1]
+    own_keys, degrees = exponents @ strides, exponents.sum(axis=1)
+    top = int(degrees.max())
+    keys, slices = np.unique(own_keys[degrees == top]), []
+    for degree in range(top, -1, -1):
+        tick()
+        powers, weights = keys // strides[:, None] % radices[:, None], np.zeros(len(keys))
+        own = degrees == degree
+        weights[keys.searchsorted(own_keys[own])] = coefficients[own]
+        reduced = keys - strides[:, None]
+        keys = np.sort(np.concatenate([reduced[powers > 0], own_keys[degrees == degree - 1]]), kind="stable")
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        slices.append(Slice(powers, np.minimum(keys.searchsorted(reduced), max(len(keys) - 1, 0)), weights))
+    return slices[::-1]
+
+
+class Level(NamedTuple):
+    """The faces of one dimension. Those of their facets that have a height are listed face by face, from `starts`."""
+
+    apexes: Array
+    starts: Array
+    facets: Array
+    heights: Array
+
+
+class Lattice:
+    """The faces of a polytope that the recursion reaches, from the polytope itself down to its vertices."""
+
+    def __init__(self, polytope: Polytope, frames: Frames) -> None:
+        self.polytope, self.frames = polytope, frames
+        self.exponent = sum([unit for _, unit in frames])
+        self._place_vertices()
+        masks = np.array(polytope.masks, np.int64 if len(polytope.halfspaces) < 63 else object)
+        bits = np.array([1 << j for j in range(len(polytope.halfspaces))], masks.dtype)
+        tight = masks[:, None] & bits != 0
+        self._measure_slacks(tight)
+        order = np.lexsort(self.vertices.T)
+        self.levels = [level._replace(apexes=order[level.apexes]) for level in self._descend(tight[order], bits, order)]
+
+    def _place_vertices(self) -> None:
+        exact = np.array(self.polytope.vertices, object)
+        numerators, self._determinants = exact[:, :-1], exact[:, -1]
+        if any(origin for origin, _ in self.frames):
+            origins = [origin for origin, _ in self.frames]
+            points = numerators * fmpq(1) / self._determinants[:, None] - origins
+        else:
+            points = numerators / self._determinants[:, None]
+        self.vertices = np.ldexp(points.astype(float), [-unit for _, unit in self.frames])
+
+    def _measure_slacks(self, tight: Array) -> None:
+        """Find each constraint's slack at each vertex, and the vertices' weights, with constraints of about unit size."""
+        rows, sizes = [], []
+        for *normal, constant in self.polytope.halfspaces:
+            row = [a * fmpq(2) ** unit for a, (_, unit) in zip(normal, self.frames)]
+            row.append(constant + sum([a * origin for a, (origin, _) in zip(normal, self.frames) if origin], fmpq(0)))
+            sizes.append(max([magnitude(a) for a in row[:-1] if a]))
+            rows.append([float(a / fmpq(2) ** sizes[-1]) for a in row])
+        planes = np.array(rows)
+        self.slacks = self.vertices @ planes[:, :-1].T + planes[:, -1]
+        scale = abs(self.vertices) @ abs(planes[:, :-1]).T + abs(planes[:, -1])
+        for i, j in zip(*((self.slacks * _MAX_CANCELLATION < scale) & ~tight).nonzero()):
+            vertex = self.polytope.vertices[i]
+            self.slacks[i, j] = fmpq(sum(map(mul, self.polytope.halfspaces[j], vertex)), vertex[-1]) / fmpq(2) ** sizes[j]
+        shifts = (tight @ sizes - self.exponent).tolist()
+        self.weights = np.array([(1 << max(s, 0)) / (w << max(-s, 0)) for s, w in zip(shifts, self._determinants)])
+
+    def _descend(self, tight: Array, bits: Array, order: Array) -> Iterator[Level]:
+        """Yield the levels. A face is the set of its vertices, as bits, and its apex is the first of them."""
+        padded = np.zeros((len(bits) + 1, -(-len(tight) // 64) * 64), bool)
+        padded[:-1, : len(tight)], padded[-1, : len(tight)] = tight.T, True
+        sets = np.packbits(padded, axis=1, bitorder="little").view("<u8").T
+        on_plane, faces = sets[:, :-1], sets[:, -1:]
+        masks, apexes = np.zeros(1, bits.dtype), np.zeros(1, np.intp)
+        for _ in self.frames:
+            face, plane = (_meet(faces, on_plane) & ~tight[apexes]).nonzero()
+            masks, first, facets = np.unique(masks[face] | bits[plane], return_index=True, return_inverse=True)
+            yield Level(apexes, face.searchsorted(np.arange(len(apexes))), facets, self.slacks[order[apexes[face]], plane])
+            reserve(16 * len(first) * len(faces))
+            faces = faces[:, face[first]] & on_plane[:, plane[first]]
+            word = (faces != 0).argmax(axis=0)
+            lowest = faces[word, np.arange(len(word))]
+            apexes = word * 64 + np.bitwise_count((lowest - np.uint64(1)) & ~lowest)
+        yield Level(apexes, *[np.empty(0, np.intp)] * 3)
+
+    def moments(self, integrand: Integrand, absolute: bool = False) -> Iterator[list[Array]]:
+        """Yield for each degree the moments, by monomial and face, of the faces of each dimension from zero up."""
+        vertices = (abs(self.vertices) if absolute else self.vertices)[:, integrand.axes].T
+        levels = self.levels[::-1]
+        apexes = [vertices[:, None, level.apexes] for level in levels]
+        lower: list[Array] = []
+        for degree, (exponents, reduced, _) in enumerate(integrand.slices):
+            tick()
+            reserve(8 * exponents.size * max([len(level.facets) for level in levels]))
+            current: list[Array] = []
+            for dimension, level in enumerate(levels):
+                if dimension:
+                    total = np.add.reduceat(current[-1].take(level.facets, axis=1) * level.heights, level.starts, axis=1)
+                else:
+                    total = 0 if degree else self.weights[None, level.apexes]
+                if degree:
+                    steps = lower[dimension].take(reduced, axis=0)
+                    steps *= apexes[dimension]
+                    total = total + np.einsum("ia,iaf->af", exponents.astype(float), steps)
+                current.append(total / max(dimension + degree, 1))
+            yield current
+            lower = current
+
+    def integrate(self, integrand: Integrand) -> arb:
+        """Return the integral of a polynomial."""
+        coefficients = np.concatenate([each.coefficients for each in integrand.slices])
+        with np.errstate(all="ignore"):
+            moments = sizes = np.concatenate([levels[-1][:, 0] for levels in self.moments(integrand)])
+            if (self.vertices[:, integrand.axes] < 0).any():
+                sizes = np.concatenate([levels[-1][:, 0] for levels in self.moments(integrand, absolute=True)])
+        if not np.isfinite(sizes).all() or sizes.min() < 1e-280:
+            raise Imprecise
+        roundings = len(self.frames) * _MAX_CANCELLATION + 4 * len(integrand.slices)
+        error = abs(coefficients) @ sizes * _EPSILON * roundings
+        return ball(float((coefficients * moments).sum()), float(error), self.exponent + integrand.exponent)
+
+
+def _meet(faces: Array, planes: Array) -> Array:
+    """Tell for each face and each plane whether they share a vertex."""
+    step = max(_CHUNK // planes.size, 1)
+    chunks = []
+    for start in range(0, faces.shape[1], step):
+        tick()
+        chunks.append(np.bitwise_or.reduce(faces[:, None, start : start + step] & planes[:, :, None], axis=0) != 0)
+    return np.concatenate(chunks, axis=1).T
