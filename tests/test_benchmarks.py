@@ -1,6 +1,7 @@
 """The generators mean what they say, and the harness judges fairly."""
 
 import json
+import shlex
 import sys
 from fractions import Fraction
 from itertools import product
@@ -165,6 +166,18 @@ def test_ratios_are_against_the_fastest_peer_that_is_right():
     assert "| a | 2 | 2 | 1 | >20x | >20x |" in compare.report(cases)
     assert compare.all_right(cases)
     assert not compare.all_right([compare.Case("a/3", ours, {"wrong": peers["wrong"]})])
+
+
+def test_compare_checks_fubini_against_a_peer(tmp_path, capsys):
+    instance = families.generate("loopy/tri-3")
+    path, raw = tmp_path / "loopy" / "tri.json", tmp_path / "raw.json"
+    instance.queries = instance.queries[:2]
+    reply = json.dumps({"wmi": [float(value) for value in exact_answers(instance)], "seconds": 1})
+    peer = "oracle=" + shlex.join([sys.executable, "-c", f"print({reply!r})"])
+    assert main(["compare", str(instance.write(path).parent), "--peer", peer, "--json", str(raw)]) == 0
+    assert "| loopy | 1 | 1 | 1 |" in capsys.readouterr().out
+    [case] = json.loads(raw.read_text())
+    assert list(case["fubini"]["stages"]) == compare.STAGES
 
 
 def test_an_unknown_model_is_a_usage_error(tmp_path, capsys):
