@@ -1,0 +1,19 @@
+"""Weighted model integration by knowledge compilation."""
+
+from fubini.circuit import Circuit, compile, load
+from fubini.errors import BudgetError, FubiniError, MassError, ModelError
+from fubini.marginals import Marginal
+from fubini.model.model import Model, read
+
+__all__ = [
+    "BudgetError",
+    "Circuit",
+    "FubiniError",
+    "Marginal",
+    "MassError",
+    "Model",
+    "ModelError",
+    "compile",
+    "load",
+    "read",
+]

@@ -58,6 +58,11 @@ class Budget:
 _current: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
 
+def is_limited() -> bool:
+    """Tell whether a budget is in force."""
+    return _current.get() is not None
+
+
 def tick() -> None:
     """Count one step of work, and raise `BudgetError` if the budget is spent."""
     if budget := _current.get():
@@ -76,6 +81,14 @@ def begin(stage: str) -> None:
     """Name the work that follows, for progress and for errors."""
     if (budget := _current.get()) and budget.stage != stage:
         budget.stage, budget.steps = stage, 0
+        if budget.progress:
+            budget.progress(stage, 0, time.monotonic() - budget.start)
+
+
+def memory_limit() -> float:
+    """Return the memory allowed to the present call, for work that runs in another process."""
+    budget = _current.get()
+    return budget.memory if budget else math.inf
 
 
 def seconds_left() -> float:

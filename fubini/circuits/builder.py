@@ -3,8 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from flint import fmpq
-
 from fubini.circuits.nodes import (
     ONE,
     ZERO,
@@ -34,6 +32,18 @@ class Builder:
         self.box = dict(box)
         self.sums: dict[terms.Form, str] = {}
         self.table: dict[Hashable, Node] = {(Polynomial, arithmetic.ZERO): ZERO, (Polynomial, arithmetic.ONE): ONE}
+
+    def copy(self) -> "Builder":
+        """Return a builder that has these nodes, and whose further ones are its own."""
+        builder = Builder(self.box)
+        builder.sums, builder.table = dict(self.sums), dict(self.table)
+        return builder
+
+    def restore(self, earlier: "Builder") -> None:
+        """Drop the nodes made since a copy was taken."""
+        for name in self.box.keys() - earlier.box.keys():
+            del self.box[name]
+        self.sums, self.table = dict(earlier.sums), dict(earlier.table)
 
     def make(self, kind: Callable[..., Node], *fields: Any) -> Node:
         """Return the one node `kind(*fields)`, without simplifying."""
@@ -115,10 +125,6 @@ class Builder:
     def convolution(self, form: terms.Form, densities: Sequence[Node]) -> Node:
         """Return the density of a linear form in independent reals."""
         return ZERO if ZERO in densities else self.make(Convolution, self.sum_variable(form), form, tuple(densities))
-
-    def number(self, value: fmpq) -> Node:
-        """Return a constant leaf."""
-        return self.polynomial(arithmetic.constant(value))
 
 
 def _flatten(factors: Iterable[Node]) -> list[Node]:

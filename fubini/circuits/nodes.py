@@ -61,6 +61,16 @@ class Parameter(Node):
         self.number, self.explicit, self.plain = number, False, False
 
 
+class Known(Node):
+    """Stands for a node whose value is known, in a part of a circuit that is sent to another process."""
+
+    __slots__ = ()
+
+    def __init__(self, scope: frozenset[str]) -> None:
+        super().__init__((), scope)
+        self.explicit = self.plain = False
+
+
 class Decision(Node):
     """The first child where a linear literal holds, and the second elsewhere."""
 

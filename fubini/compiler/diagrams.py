@@ -9,7 +9,7 @@ from fubini.compiler.regions import Region, whole_box
 from fubini.compiler.residuals import Residuals, bits
 from fubini.compiler.smt import Theory
 from fubini.model.logic import conjoin, ite, signed
-from fubini.model.terms import FALSE, TRUE, Add, Atom, Ite, Polynomial, Power, Slot, Term, arguments
+from fubini.model.terms import FALSE, TRUE, Add, Atom, Box, Ite, Polynomial, Power, Slot, Term, arguments
 from fubini.walk import Recursion, postorder, run
 
 
@@ -85,3 +85,8 @@ class Diagrams:
         residual = residual if term.is_formula else ite(residual, *term.args[1:])
         self.residuals[residual]
         return residual
+
+
+def compile_explicit(term: Term, box: Box) -> Node:
+    """Return the diagram of a term over the reals of a box, apart from any circuit."""
+    return Diagrams(Builder(box), Residuals(list(box)), Theory(box)).compile([term])[0]

@@ -23,11 +23,12 @@ class _Graph:
         self.linked: list[set[int]] = [set() for _ in range(size)]
         self.tied: list[set[int]] = [set() for _ in range(size)]
         self.above_integral: set[int] = set()
+        self.width = 0
 
     def copy(self) -> "_Graph":
         graph = _Graph(0, self.reals, self.new_tie_cost)
         graph.linked, graph.tied = list(map(set, self.linked)), list(map(set, self.tied))
-        graph.above_integral = set(self.above_integral)
+        graph.above_integral, graph.width = set(self.above_integral), self.width
         return graph
 
     def link(self, group: Collection[int]) -> None:
@@ -62,6 +63,8 @@ class _Graph:
         if len(neighbours) > 1:
             self.link(neighbours)
             self.tie(self.tied[v])
+        if v < self.reals:
+            self.width = max(self.width, len(self.tied[v]))
         if v < self.reals or v in self.above_integral:
             self.above_integral |= neighbours
         return neighbours
@@ -106,8 +109,8 @@ class _Graph:
 
 def elimination_order(
     reals: Sequence[str], booleans: Sequence[str], couplings: Couplings, kept: Collection[str], narrow: bool
-) -> list[str]:
-    """Return the variables but the `kept` ones, the innermost first.
+) -> tuple[list[str], int]:
+    """Return the variables but the `kept` ones, the innermost first, and the width that their ties will bring.
 
     With `narrow`, no Boolean adds to the width, whatever that costs in decisions.
     """
@@ -126,11 +129,12 @@ def elimination_order(
     appearance = dict.fromkeys(itertools.chain(*sorted(couplings.scopes, key=len, reverse=True), names))
     remaining = {number[name]: None for name in reversed(appearance) if name not in kept}
     order, _ = graph.greedy(remaining, max_degree=2)
-    candidates = []
+    rivals = []
     if len(remaining) in _CORE_SIZES and any(len(graph.linked[v]) < len(remaining) - 1 for v in remaining):
-        candidates.append(graph.copy().minimum_fill(dict(remaining)))
-    core, _ = min([graph.greedy(remaining), *candidates], key=lambda candidate: candidate[1])
-    return [names[v] for v in order + core]
+        rival = graph.copy()
+        rivals.append((*rival.minimum_fill(dict(remaining)), rival.width))
+    core, _, width = min([(*graph.greedy(remaining), graph.width), *rivals], key=lambda candidate: candidate[1])
+    return [names[v] for v in order + core], width
 
 
 def elimination_tree(order: Sequence[str], scopes: Iterable[Iterable[str]]) -> tuple[list[str], list[int]]:

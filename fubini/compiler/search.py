@@ -41,7 +41,7 @@ class Search:
         by_term: bool = True,
     ) -> None:
         couplings = Couplings(factors, by_term)
-        order = elimination_order(reals, booleans, couplings, kept, narrow)
+        order, self.width = elimination_order(reals, booleans, couplings, kept, narrow)
         names, first = elimination_tree(order, couplings.scopes)
         self.builder, self.by_term = builder, by_term
         self.residuals = Residuals([*names, *kept])
@@ -56,6 +56,11 @@ class Search:
         """Return the circuit of the factors times some more."""
         whole = self.forest.whole
         return run(self._branch(whole, [*whole.factors, *extra]))
+
+    @property
+    def size(self) -> int:
+        """The number of terms and components that the search remembers."""
+        return len(self.residuals) + len(self.cache)
 
     def suits(self, factors: Iterable[Term]) -> bool:
         """Tell whether further factors tie no reals that the order did not expect to be tied."""
@@ -193,7 +198,9 @@ class Search:
             return self._branch(opened, opened.factors)
         atoms = {f: atom for f in loose for atom in self.strategy.sum_atoms(f) if atom.form == form}
         for factor, atom in atoms.items():
-            if any(masks[t] & component.free and getattr(t, "form", None) != form for t in subterms(factor) if not t.args):
+            if any(
+                masks[t] & component.free and getattr(t, "form", None) != form for t in subterms(factor) if not t.args
+            ):
                 return self._decide(component, atom)
         others = [factor for factor in component.factors if factor not in atoms]
         settled, parts = self.forest.split(component._replace(factors=others))

@@ -55,6 +55,11 @@ class Algebra:
         self._curves: WeakKeyDictionary[Line, Curve] = WeakKeyDictionary()
         self._kernels: tuple[WeakKeyDictionary[Cells, Kernel], ...] = WeakKeyDictionary(), WeakKeyDictionary()
 
+    @classmethod
+    def for_width(cls, box: Box, accuracy: Accuracy | None, width: int) -> "Algebra":
+        """Return the algebra for a circuit. Beyond width one, rounding soon would only bring on enclosures."""
+        return cls(box, accuracy, 24 if width < 2 else 200)
+
     def curve(self, value: Line | Curve) -> Curve:
         """Return a function of one real in floats."""
         if isinstance(value, Curve):
@@ -74,7 +79,7 @@ class Algebra:
 
     def _is_heavy(self, line: Line) -> bool:
         pieces, degree = len(line.polynomials), line.degree
-        if degree > 1000 or (pieces > 8 and pieces * degree**2 > 12_000 * self.patience and degree > 32):
+        if pieces > 8 and pieces * degree**2 > 12_000 * self.patience and degree > 32:
             return True
         if pieces <= self.patience:
             return False

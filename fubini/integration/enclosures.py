@@ -14,8 +14,7 @@ from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
 from fubini.integration.floating import arithmetic
 from fubini.integration.floating.accuracy import Accuracy, Imprecise
-from fubini.integration.floating.curves import Curve
-from fubini.integration.floating.series import rule, transform
+from fubini.integration.floating.curves import Curve, dips
 
 Exact: TypeAlias = fmpq | Line | Cells
 
@@ -52,8 +51,7 @@ def enclose(value: Exact | arb | Curve | Enclosure) -> Enclosure:
 def _dips(value: Exact | arb | Curve) -> bool:
     """Tell whether a value is negative at one of a few probes in each of its pieces."""
     if isinstance(value, Curve):
-        values = transform(value.series, rule(value.terms + 2, value.dtype).to_values[: value.terms])
-        return bool((values[:, 0] < -abs(values[:, 1])).any())
+        return dips(value.series)
     if isinstance(value, Line):
         return any(p(low + (high - low) * t) < 0 for low, high, p in value.pieces() for t in _PROBES)
     if isinstance(value, Cells):

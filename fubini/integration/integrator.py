@@ -1,6 +1,6 @@
 """The upward pass: one memoised fold that gives each node its value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from flint import fmpq, fmpq_poly
 
@@ -24,6 +24,7 @@ from fubini.integration.exact.lines import Line
 from fubini.integration.regions import Region, is_region
 from fubini.model.terms import Atom
 from fubini.walk import postorder
+from fubini.workers import Spread, serial
 
 
 def operands(node: Node) -> tuple[Node, ...]:
@@ -44,27 +45,26 @@ def weighted_sum(node: Node) -> tuple[Convolution, list[Node]] | None:
 class Integrator:
     """The values of nodes at one accuracy. `parameters` gives those of the `Parameter` leaves."""
 
-    def __init__(self, algebra: Algebra, parameters: Mapping[int, Line] | None = None) -> None:
-        self.algebra, self.parameters = algebra, parameters or {}
-        self.values: dict[Node, Value] = {}
+    def __init__(self, algebra: Algebra, parameters: Mapping[int, Line] | None = None, spread: Spread = serial) -> None:
+        self.algebra, self.parameters, self.spread = algebra, parameters or {}, spread
+        self.values: dict[Node, Value] = {ZERO: fmpq(0), ONE: fmpq(1)}
 
     def value(self, root: Node) -> Value:
         """Return the value of a node, computing only what is not known yet."""
         values = self.values
         if root not in values:
-            for node in postorder((root,), self._needs, values):
+            for node in postorder((root,), self.needs, values):
                 tick()
                 values[node] = self._compute(node)
         return values[root]
 
+    def keep(self, wanted: Container[Node]) -> None:
+        """Drop the values of all other nodes."""
+        self.values = {node: value for node, value in self.values.items() if node in wanted}
+
     def indicator(self, atom: Atom, holds: bool) -> Value:
         """Return the function that is one where a literal holds."""
-        return self._compute_alone(Decision(atom, (ONE, ZERO) if holds else (ZERO, ONE)))
-
-    def _compute_alone(self, node: Node) -> Value:
-        for child in node.children:
-            self.value(child)
-        return self._compute(node)
+        return self._compute(Decision(atom, (ONE, ZERO) if holds else (ZERO, ONE)))
 
     def summands(self, node: Convolution) -> list[Summand]:
         """Return the terms of a sum, with their densities."""
@@ -75,7 +75,8 @@ class Integrator:
         """Tell whether a node is integrated in one step, over all its reals at once."""
         return self.algebra.accuracy is not None and not self.algebra.accuracy.graded and is_region(node)
 
-    def _needs(self, node: Node) -> Sequence[Node]:
+    def needs(self, node: Node) -> Sequence[Node]:
+        """Return the nodes whose values must be known before that of a node."""
         if node.explicit:
             return node.children if len(node.scope) < 2 else ()
         if type(node) is not Integral:
@@ -130,5 +131,5 @@ class Integrator:
                 if (total := integrate_sum(algebra, self.summands(found[0]), weight)) is not None:
                     return total
             elif self.is_region(node):
-                return Region(node, algebra.box).integrate()
+                return Region(node, algebra.box).integrate(spread=self.spread)[0]
         return algebra.lightened(algebra.contract([self.value(factor) for factor in operands(node)], (node.name,)))

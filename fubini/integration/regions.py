@@ -1,34 +1,39 @@
 """Closed regions: integrals over several reals that are all tied to each other, which are taken cell by cell."""
 
-from collections import deque
-from collections.abc import Iterator
+import math
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from flint import arb, fmpq, fmpq_mpoly
+from flint import fmpq, fmpq_mpoly
 
 from fubini.budget import tick
 from fubini.circuits.nodes import (
+    ONE,
     ZERO,
     Choice,
     Convolution,
     Decision,
     Integral,
+    Known,
     Node,
     Parameter,
     Polynomial,
     Product,
     nodes,
 )
+from fubini.integration.algebra import Number
+from fubini.integration.exact.cells import times
 from fubini.integration.exact.explicit import Space
-from fubini.integration.floating.faces import Integrand, Lattice
-from fubini.integration.floating.grids import frame
+from fubini.integration.floating.faces import Integrand, integrate_polytope
+from fubini.integration.floating.grids import ball, frame
 from fubini.model.polytopes import Halfspace, Polytope, cuboid
-from fubini.model.terms import Box
+from fubini.model.terms import Box, Interval
+from fubini.workers import Spread, serial
 
 _HIGH_DEGREE = 12
 _MAX_SUMMANDS = 64  # a sum's terms have fewer and larger cells apart, but there may be very many
 _BATCH_VERTICES = 200_000
-_TASKS_PER_SHARE = 4
+_MIN_SENT = 4000  # vertices and monomials, below which other processes cost more than they save
 
 
 def is_region(node: Node) -> bool:
@@ -38,7 +43,7 @@ def is_region(node: Node) -> bool:
     degree: dict[Node, int] = {}
     oblique = False
     for part in nodes(node):
-        if type(part) is Convolution or type(part) is Parameter:
+        if isinstance(part, Convolution | Parameter | Known):
             return False
         oblique = oblique or (type(part) is Decision and len(part.atom.form) > 2)
         below = [degree[child] for child in part.children] if type(part) is not Polynomial else [part.term.degree]
@@ -75,22 +80,14 @@ class Region:
         self.integrand, self.space = image[node], Space(sorted(names))
         self.whole = cuboid(self.space.names, box)
         self.frames = [frame(box[name]) for name in self.space.names]
-        self._integrands: dict[object, Integrand] = {}
 
-    def cells(self, share: int = 0, shares: int = 1) -> Iterator[tuple[Polytope, Node]]:
-        """Yield polytopes, which may overlap, and plain nodes whose integrals on them add up to the whole.
-
-        Workers that take different shares agree on the first steps, and then each goes on with its own tasks.
-        """
-        tasks = deque([_Task(self.whole, (self.integrand,), (), _MAX_SUMMANDS)])
-        if shares > 1:
-            while len(tasks) < shares * _TASKS_PER_SHARE and any(task.explicit for task in tasks):
-                tasks.extend(self._step(task) if (task := tasks.popleft()).explicit else [task])
-            tasks = deque(list(tasks)[share::shares])
+    def cells(self, disjoint: bool = False) -> Iterator[tuple[Polytope, Node]]:
+        """Yield polytopes, and plain nodes whose integrals on them add up to the whole."""
+        tasks = [_Task(self.whole, (self.integrand,), (), 1 if disjoint else _MAX_SUMMANDS)]
         while tasks:
             task = tasks.pop()
             if task.explicit:
-                tasks.extend(self._step(task))
+                tasks += self._step(task)
             else:
                 yield task.polytope, self.space.product(task.plain)
 
@@ -122,37 +119,52 @@ class Region:
             return [_Task(polytope, (), plain, summands)]
         return [_Task(part, (*rest, node), plain, summands) for part, node in parts if node is not ZERO]
 
-    def integrate(self, share: int = 0, shares: int = 1) -> fmpq | arb:
-        """Return the integral, or one share of it."""
-        total: fmpq | arb = fmpq(0)
+    def integrate(self, weights: Sequence[Node] = (ONE,), spread: Spread = serial) -> list[Number]:
+        """Return the integral with each of some further plain weights, in one pass over the cells."""
+        totals: list[Number] = [fmpq(0)] * len(weights)
+        factors = [self.space.polynomial(weight) for weight in weights]
+        for batch in self._batches():
+            integrands: dict[Hashable, Integrand] = {}
+            oblique = []
+            for polytope, plain in batch:
+                extents = _straight_extents(polytope)
+                key = plain, str(extents)
+                if key not in integrands:
+                    averages = [_averaged(times(self.space.polynomial(plain), f), extents) for f in factors]
+                    if len(extents) == len(self.frames) or not any(averages):
+                        volume = math.prod([high - low for low, high in extents.values()])
+                        totals = [t + p.leading_coefficient() * volume if p else t for t, p in zip(totals, averages)]
+                        continue
+                    integrands[key] = Integrand(averages, self.frames)
+                oblique.append((polytope, self.frames, integrands[key]))
+            oblique.sort(key=lambda cell: -len(cell[0].masks))  # workers finish together if the largest go first
+            worth_sending = sum([len(cell[0].masks) + cell[2].size for cell in oblique]) > _MIN_SENT
+            for balls in (spread if worth_sending else serial)(integrate_polytope, oblique):
+                totals = [total + ball(*parts) for total, parts in zip(totals, balls)]
+        return totals
+
+    def _batches(self) -> Iterator[list[tuple[Polytope, Node]]]:
+        """Yield the cells, as many at a time as memory allows, with those on one polytope merged."""
         batch: dict[frozenset[Halfspace], tuple[Polytope, Node]] = {}
         vertices = 0
-        for polytope, plain in self.cells(share, shares):
+        for polytope, plain in self.cells():
             key = frozenset(polytope.facets())
+            vertices += 0 if key in batch else len(polytope.masks)
             batch[key] = polytope, self.space.sum(batch[key][1], plain) if key in batch else plain
-            vertices += len(polytope.masks)
             if vertices > _BATCH_VERTICES:
-                total, batch, vertices = sum([self._cell(*cell) for cell in batch.values()], total), {}, 0
-        return sum([self._cell(*cell) for cell in batch.values()], total)
-
-    def _cell(self, polytope: Polytope, plain: Node) -> fmpq | arb:
-        """Integrate over one polytope. Along the axes that no oblique facet involves, that is exact and cheap."""
-        oblique = [facet for facet in polytope.facets() if facet[:-1].count(0) < len(facet) - 2]
-        straight = [axis for axis in range(len(self.frames)) if not any([facet[axis] for facet in oblique])]
-        extents = {axis: polytope.extent(axis) for axis in straight}
-        key = plain, *[(axis, str(extent)) for axis, extent in extents.items()]
-        if key not in self._integrands:
-            polynomial = _averaged(self.space.polynomial(plain), extents)
-            if not oblique or not polynomial:
-                volume = fmpq(1)
-                for low, high in extents.values():
-                    volume *= high - low
-                return polynomial.leading_coefficient() * volume if polynomial else fmpq(0)
-            self._integrands[key] = Integrand(polynomial, self.frames)
-        return Lattice(polytope, self.frames).integrate(self._integrands[key])
+                yield list(batch.values())
+                batch, vertices = {}, 0
+        yield list(batch.values())
 
 
-def _averaged(polynomial: fmpq_mpoly, extents: dict[int, tuple[fmpq, fmpq]]) -> fmpq_mpoly:
+def _straight_extents(polytope: Polytope) -> dict[int, Interval]:
+    """Return the range of each axis that no oblique facet involves. Integrating along it is exact and cheap."""
+    oblique = [facet for facet in polytope.facets() if facet[:-1].count(0) < len(facet) - 2]
+    axes = range(len(polytope.vertices[0]) - 1)
+    return {axis: polytope.extent(axis) for axis in axes if not any([facet[axis] for facet in oblique])}
+
+
+def _averaged(polynomial: fmpq_mpoly, extents: dict[int, Interval]) -> fmpq_mpoly:
     for axis, (low, high) in extents.items():
         primitive = polynomial.integral(axis)
         polynomial = (primitive.subs({axis: high}) - primitive.subs({axis: low})) / (high - low)

@@ -253,7 +253,9 @@ def sign_test(difference: Term, relation: Relation) -> Term:
 
 
 def _nonlinear(term: Term) -> ModelError:
-    return ModelError(f"a constraint has a product or power{_of(term)}, so it is non-linear: constraints must be linear")
+    return ModelError(
+        f"a constraint has a product or power{_of(term)}, so it is non-linear: constraints must be linear"
+    )
 
 
 def primitive(terms: list[tuple[str, fmpq]]) -> tuple[Form, fmpq]:

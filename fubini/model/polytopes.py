@@ -99,7 +99,9 @@ def split(polytope: Polytope, halfspace: Halfspace) -> tuple[Polytope | None, Po
     return (
         Polytope((*halfspaces, halfspace), [vertices[i] for i in inner] + cut, [masks[i] for i in inner] + cut_masks),
         Polytope(
-            (*halfspaces, opposite(halfspace)), [vertices[j] for j in outer] + cut, [masks[j] for j in outer] + cut_masks
+            (*halfspaces, opposite(halfspace)),
+            [vertices[j] for j in outer] + cut,
+            [masks[j] for j in outer] + cut_masks,
         ),
     )
 

@@ -26,7 +26,7 @@ from fubini.model.terms import (
 )
 from fubini.walk import postorder
 
-_CONSTRUCTORS: dict[type, Callable[[Sequence[Term]], Term]] = {
+CONSTRUCTORS: dict[type, Callable[[Sequence[Term]], Term]] = {
     Not: lambda args: negate(*args),
     And: conjoin,
     Or: disjoin,
@@ -43,7 +43,7 @@ def rebuild(term: Term, args: Sequence[Term]) -> Term:
         return sign_test(args[0], term.relation)
     if type(term) is Power:
         return shared(power(args[0], term.exponent))
-    return shared(_CONSTRUCTORS[type(term)](args))
+    return shared(CONSTRUCTORS[type(term)](args))
 
 
 def rewrite(terms: Sequence[Term], replace: Callable[[Term], Term]) -> list[Term]:

@@ -111,7 +111,9 @@ class Line:
         """Return this function up to a point strictly inside the bounds, and another from there on."""
         last, first = bisect_left(self.points, point), bisect_right(above.points, point)
         ends = [*self.points[1:last], point, *above.points[first:]]
-        return Line.joined(self.name, self.points[0], zip(ends, self.polynomials[:last] + above.polynomials[first - 1 :]))
+        return Line.joined(
+            self.name, self.points[0], zip(ends, self.polynomials[:last] + above.polynomials[first - 1 :])
+        )
 
     @cached_property
     def cumulative(self) -> "Line":

@@ -85,6 +85,13 @@ class Curve:
         total = self._part(first, low, self.points[first + 1]) + self._part(last, self.points[last], high)
         return self._ball(total + self.masses[first + 1 : last].sum(axis=0), last - first)
 
+    def __call__(self, point: fmpq) -> arb:
+        """Return the value at a point within the bounds; at a breakpoint, the one to its right."""
+        piece = self._piece(point)
+        local = np.minimum(2 * rounded([point - self.points[piece]], self.dtype) / self.widths[piece] - 1, 1)
+        value, error = evaluate(self.series[piece : piece + 1], local[None])[0, :, 0]
+        return ball(value, abs(error), self.exponent)
+
     def _piece(self, point: fmpq) -> int:
         return bisect_right(self.points, point, 1, len(self.widths)) - 1
 
@@ -104,3 +111,10 @@ class Curve:
     def _ball(self, total: Array, summands: int) -> arb:
         rounding = abs(total[0]) * np.finfo(self.dtype).eps * (summands**0.5 + 1)
         return ball(total[0], total[1] + rounding, self.exponent)
+
+
+def dips(series: Array) -> bool:
+    """Tell whether the series of a curve is negative, beyond its error, at one of the nodes of a piece."""
+    terms = series.shape[-1]
+    values = transform(series, rule(terms + 2, series.dtype).to_values[:terms])
+    return bool((values[:, 0] < -2 * abs(values[:, 1])).any())

@@ -14,11 +14,11 @@ from operator import mul
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb, fmpq, fmpq_mpoly
+from flint import fmpq, fmpq_mpoly
 
 from fubini.budget import reserve, tick
 from fubini.integration.floating.accuracy import Imprecise
-from fubini.integration.floating.grids import ball, magnitude
+from fubini.integration.floating.grids import magnitude
 from fubini.integration.floating.series import Array
 from fubini.model.polytopes import Polytope
 
@@ -34,47 +34,56 @@ class Slice(NamedTuple):
 
     exponents: Array
     reduced: Array
-    coefficients: Array
 
 
 class Integrand:
-    """A polynomial as floats, with all the monomials that divide its own, by degree."""
+    """Some polynomials as floats, with all the monomials that divide their own, by degree."""
 
-    def __init__(self, polynomial: fmpq_mpoly, frames: Frames) -> None:
-        if any(origin for origin, _ in frames):
-            moved = [origin + x for (origin, _), x in zip(frames, polynomial.context().gens())]
-            polynomial = polynomial.compose(*moved)
-        exponents = np.array(polynomial.monoms(), np.int64)
-        exact = polynomial.coeffs()
-        scale = magnitude(exact[0])
-        with np.errstate(all="ignore"):
-            mantissas, sizes = np.frexp((np.array(exact, object) / fmpq(2) ** scale).astype(float))
-        sizes = sizes + exponents @ [unit for _, unit in frames]
-        if not np.isfinite(mantissas).all() or not mantissas.all() or np.ptp(sizes) > 900:
-            raise Imprecise
-        self.exponent = int(sizes.max()) + scale
-        self.axes = exponents.any(axis=0).nonzero()[0]
-        self.slices = _slices(exponents[:, self.axes], np.ldexp(mantissas, sizes - sizes.max()))
+    def __init__(self, polynomials: Sequence[fmpq_mpoly], frames: Frames) -> None:
+        terms = [_terms(polynomial, frames) for polynomial in polynomials]
+        self.exponents = [exponent for _, _, exponent in terms]
+        monomials = np.concatenate([monomials for monomials, _, _ in terms])
+        owners = np.arange(len(terms)).repeat([len(coefficients) for _, coefficients, _ in terms])
+        self.axes = monomials.any(axis=0).nonzero()[0]
+        self.slices, places = _slices(monomials[:, self.axes])
+        self.size = sum([each.exponents.shape[1] for each in self.slices])
+        self.terms = owners, places, np.concatenate([coefficients for _, coefficients, _ in terms])
 
 
-def _slices(exponents: Array, coefficients: Array) -> list[Slice]:
-    radices = exponents.max(axis=0) + 1
+def _terms(polynomial: fmpq_mpoly, frames: Frames) -> tuple[Array, Array, int]:
+    """Return a polynomial's monomials and coefficients in the frames, and the power of two that scales them."""
+    if not polynomial:
+        return np.empty((0, len(frames)), np.int64), np.empty(0), 0
+    if any(origin for origin, _ in frames):
+        polynomial = polynomial.compose(*[origin + x for (origin, _), x in zip(frames, polynomial.context().gens())])
+    monomials, exact = np.array(polynomial.monoms(), np.int64), polynomial.coeffs()
+    scale = magnitude(exact[0])
+    mantissas, sizes = np.frexp((np.array(exact, object) / fmpq(2) ** scale).astype(float))
+    sizes = sizes + monomials @ [unit for _, unit in frames]
+    if not np.isfinite(mantissas).all() or not mantissas.all() or np.ptp(sizes) > 900:
+        raise Imprecise
+    return monomials, np.ldexp(mantissas, sizes - sizes.max()), int(sizes.max()) + scale
+
+
+def _slices(monomials: Array) -> tuple[list[Slice], Array]:
+    """Return the divisors of some monomials by degree, and where in all of them, end to end, each monomial is."""
+    radices = monomials.max(axis=0) + 1
     if np.log2(radices).sum() > 62:
         raise Imprecise
     strides = np.cumprod([1, *radices], dtype=np.int64)[:-1]
-    own_keys, degrees = exponents @ strides, exponents.sum(axis=1)
+    own_keys, degrees = monomials @ strides, monomials.sum(axis=1)
     top = int(degrees.max())
     keys, slices = np.unique(own_keys[degrees == top]), []
+    places, from_end = np.empty(len(monomials), np.intp), 0
     for degree in range(top, -1, -1):
         tick()
-        powers, weights = keys // strides[:, None] % radices[:, None], np.zeros(len(keys))
-        own = degrees == degree
-        weights[keys.searchsorted(own_keys[own])] = coefficients[own]
-        reduced = keys - strides[:, None]
-        keys = np.sort(np.concatenate([reduced[powers > 0], own_keys[degrees == degree - 1]]), kind="stable")
+        exponents, reduced = keys // strides[:, None] % radices[:, None], keys - strides[:, None]
+        from_end += len(keys)
+        places[degrees == degree] = keys.searchsorted(own_keys[degrees == degree]) - from_end
+        keys = np.sort(np.concatenate([reduced[exponents > 0], own_keys[degrees == degree - 1]]), kind="stable")
         keys = keys[np.diff(keys, prepend=-1) > 0]
-        slices.append(Slice(powers, np.minimum(keys.searchsorted(reduced), max(len(keys) - 1, 0)), weights))
-    return slices[::-1]
+        slices.append(Slice(exponents.astype(float), np.minimum(keys.searchsorted(reduced), max(len(keys) - 1, 0))))
+    return slices[::-1], places + from_end
 
 
 class Level(NamedTuple):
@@ -123,7 +132,9 @@ class Lattice:
         scale = abs(self.vertices) @ abs(planes[:, :-1]).T + abs(planes[:, -1])
         for i, j in zip(*((self.slacks * _MAX_CANCELLATION < scale) & ~tight).nonzero()):
             vertex = self.polytope.vertices[i]
-            self.slacks[i, j] = fmpq(sum(map(mul, self.polytope.halfspaces[j], vertex)), vertex[-1]) / fmpq(2) ** sizes[j]
+            self.slacks[i, j] = (
+                fmpq(sum(map(mul, self.polytope.halfspaces[j], vertex)), vertex[-1]) / fmpq(2) ** sizes[j]
+            )
         shifts = (tight @ sizes - self.exponent).tolist()
         self.weights = np.array([(1 << max(s, 0)) / (w << max(-s, 0)) for s, w in zip(shifts, self._determinants)])
 
@@ -137,7 +148,9 @@ class Lattice:
         for _ in self.frames:
             face, plane = (_meet(faces, on_plane) & ~tight[apexes]).nonzero()
             masks, first, facets = np.unique(masks[face] | bits[plane], return_index=True, return_inverse=True)
-            yield Level(apexes, face.searchsorted(np.arange(len(apexes))), facets, self.slacks[order[apexes[face]], plane])
+            yield Level(
+                apexes, face.searchsorted(np.arange(len(apexes))), facets, self.slacks[order[apexes[face]], plane]
+            )
             reserve(16 * len(first) * len(faces))
             faces = faces[:, face[first]] & on_plane[:, plane[first]]
             word = (faces != 0).argmax(axis=0)
@@ -151,35 +164,43 @@ class Lattice:
         levels = self.levels[::-1]
         apexes = [vertices[:, None, level.apexes] for level in levels]
         lower: list[Array] = []
-        for degree, (exponents, reduced, _) in enumerate(integrand.slices):
+        for degree, (exponents, reduced) in enumerate(integrand.slices):
             tick()
             reserve(8 * exponents.size * max([len(level.facets) for level in levels]))
             current: list[Array] = []
             for dimension, level in enumerate(levels):
                 if dimension:
-                    total = np.add.reduceat(current[-1].take(level.facets, axis=1) * level.heights, level.starts, axis=1)
+                    total = np.add.reduceat(
+                        current[-1].take(level.facets, axis=1) * level.heights, level.starts, axis=1
+                    )
                 else:
                     total = 0 if degree else self.weights[None, level.apexes]
                 if degree:
                     steps = lower[dimension].take(reduced, axis=0)
                     steps *= apexes[dimension]
-                    total = total + np.einsum("ia,iaf->af", exponents.astype(float), steps)
+                    total = total + np.einsum("ia,iaf->af", exponents, steps)
                 current.append(total / max(dimension + degree, 1))
             yield current
             lower = current
 
-    def integrate(self, integrand: Integrand) -> arb:
-        """Return the integral of a polynomial."""
-        coefficients = np.concatenate([each.coefficients for each in integrand.slices])
-        with np.errstate(all="ignore"):
-            moments = sizes = np.concatenate([levels[-1][:, 0] for levels in self.moments(integrand)])
-            if (self.vertices[:, integrand.axes] < 0).any():
-                sizes = np.concatenate([levels[-1][:, 0] for levels in self.moments(integrand, absolute=True)])
-        if not np.isfinite(sizes).all() or sizes.min() < 1e-280:
-            raise Imprecise
-        roundings = len(self.frames) * _MAX_CANCELLATION + 4 * len(integrand.slices)
-        error = abs(coefficients) @ sizes * _EPSILON * roundings
-        return ball(float((coefficients * moments).sum()), float(error), self.exponent + integrand.exponent)
+
+def integrate_polytope(polytope: Polytope, frames: Frames, integrand: Integrand) -> list[tuple[float, float, int]]:
+    """Return the integral of each polynomial and a bound on its error, with the power of two that scales both."""
+    lattice = Lattice(polytope, frames)
+    with np.errstate(all="ignore"):
+        moments = sizes = np.concatenate([levels[-1][:, 0] for levels in lattice.moments(integrand)])
+        if (lattice.vertices[:, integrand.axes] < 0).any():
+            sizes = np.concatenate([levels[-1][:, 0] for levels in lattice.moments(integrand, absolute=True)])
+    if not np.isfinite(sizes).all() or sizes.min() < 1e-280:
+        raise Imprecise
+    roundings = len(frames) * _MAX_CANCELLATION + 4 * len(integrand.slices)
+    owners, places, coefficients = integrand.terms
+    results = []
+    for owner, exponent in enumerate(integrand.exponents):
+        own, weights = places[owners == owner], coefficients[owners == owner]
+        error = abs(weights) @ sizes[own] * _EPSILON * roundings
+        results.append((float((weights * moments[own]).sum()), float(error), lattice.exponent + exponent))
+    return results
 
 
 def _meet(faces: Array, planes: Array) -> Array:

@@ -116,7 +116,9 @@ class _Moments:
         if not kernel.keeps_sign:
             rounding += abs(values[:, 1])
         channels = np.concatenate([values, rounding[:, None]], axis=1)
-        self.values = (channels[:, :, None] * kernel.monomials(self.points, 0, nodes)).reshape(len(widths), -1, len(nodes.nodes))
+        self.values = (channels[:, :, None] * kernel.monomials(self.points, 0, nodes)).reshape(
+            len(widths), -1, len(nodes.nodes)
+        )
         self.means = np.concatenate([transform(self.values, m) for m in (nodes.to_left_mean, nodes.to_right_mean)], 1)
         # One more column counts the pieces alive, and one more row lets a range end after the last piece.
         self.masses = np.zeros((len(widths) + 1, self.values.shape[1]), curve.dtype)
@@ -165,13 +167,21 @@ class _Moments:
         return _Crossing(int(ranks[0] if rising else ranks[-1]), piece, local, parts)
 
     def _across(
-        self, band: Band, corners: list[list[int]], crossings: dict[Halfspace, _Crossing], points: Array, start: int, end: int
+        self,
+        band: Band,
+        corners: list[list[int]],
+        crossings: dict[Halfspace, _Crossing],
+        points: Array,
+        start: int,
+        end: int,
     ) -> tuple[Array, Array]:
         """Return the moments between the sides of a band, and whether they meet a piece that is alive."""
         lower, upper = (crossings.get(side.plane) for side in band[2:])
         if not lower and not upper:
             first, last = corners[0][0], corners[1][0]
-            return self.masses[first:last].sum(axis=0)[None, :, None], self.alive_before[last] > self.alive_before[first]
+            return self.masses[first:last].sum(axis=0)[None, :, None], self.alive_before[last] > self.alive_before[
+                first
+            ]
         below = slice(start - lower.first, end - lower.first) if lower else None
         above = slice(start - upper.first, end - upper.first) if upper else None
         whole = np.empty((end - start, 2), np.intp)

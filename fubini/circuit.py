@@ -1,0 +1,304 @@
+"""The compiled circuit, and the queries that it answers."""
+
+import contextlib
+import itertools
+import math
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from flint import fmpq
+
+from fubini import draws, storage
+from fubini.answers import Answer, answer, centre, logarithm, positive, share
+from fubini.budget import Progress, reserve
+from fubini.circuits.nodes import Node
+from fubini.circuits.statistics import Statistics, statistics
+from fubini.contents import Compilation, Contents, Options
+from fubini.densities import DefinedDensity, Density
+from fubini.errors import FubiniError, MassError, ModelError
+from fubini.files import FilePath
+from fubini.integration.algebra import Number
+from fubini.integration.floating.series import Array
+from fubini.marginals import Marginal
+from fubini.model.arithmetic import constant, multiply, power, real
+from fubini.model.formats.numbers import rational
+from fubini.model.logic import boolean, conjoin, truth
+from fubini.model.model import Model
+from fubini.model.terms import TRUE, Term, shared
+from fubini.recoin import Report
+from fubini.settings import Settings, whole_number
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_MAX_MOMENTS = 1_000_000
+
+
+class Circuit:
+    """A compiled model. Get one from `compile` or `load`. Any number of threads may query it.
+
+    A query, an evidence or an expression is a string, a pysmt or sympy term, or one of `model.queries`. Answers are
+    floats within 1e-9 of the truth, relative to themselves, or `Fraction`s if the circuit is `exact`.
+
+    Attributes:
+        width: The most reals that are free in the value of any integral.
+        method: "exact", or "recoin" if `max_width` has made the answers approximate.
+        exact: Whether answers are `Fraction`s.
+    """
+
+    def __init__(self, summary: storage.Summary, contents: Callable[[], Contents], settings: Settings) -> None:
+        self._summary, self._open, self._settings = summary, contents, settings
+        self.width, self.method, self.exact = summary.width, summary.method, summary.exact
+        self._opened: Contents | None = None
+        self._lock = threading.RLock()
+
+    def _call(self) -> contextlib.AbstractContextManager[None]:
+        return self._settings.call(lambda: self._opened.engine.width if self._opened else self.width, self._lock)
+
+    @property
+    def _contents(self) -> Contents:
+        if self._opened is None:
+            with self._call():
+                self._opened = self._opened or self._open()
+        return self._opened
+
+    @property
+    def model(self) -> Model:
+        """The model that was compiled, with any evidence as part of its support."""
+        return self._contents.model
+
+    @property
+    def root(self) -> Node:
+        """The top node, from which the whole circuit can be inspected."""
+        return self._contents.engine.root
+
+    @property
+    def report(self) -> Report | None:
+        """What ReCoIn did, or None if the model was solved as it is."""
+        return self._contents.fit.report if self._contents.fit else None
+
+    def statistics(self) -> Statistics:
+        """Return the numbers of variables, literals and nodes, and the width."""
+        return statistics(self.root, self.model)
+
+    def wmi(self, query: Any = None) -> Answer:
+        """Return the weighted model integral of the support, or of its part where a query holds.
+
+        Raises:
+            MassError: If the value is outside the range of a float; `log_wmi` then gives it.
+        """
+        return answer(self._mass(query), self.exact, "the integral", "use log_wmi, or exact=True")
+
+    def log_wmi(self, query: Any = None) -> float:
+        """Return the natural logarithm of `wmi`, at any magnitude. It is -inf for zero.
+
+        Raises:
+            MassError: If the integral is negative.
+        """
+        mass = self._mass(query)
+        if mass < 0:
+            raise MassError("the integral is negative, so it has no logarithm: use wmi")
+        return logarithm(mass)
+
+    def _mass(self, query: Any) -> fmpq:
+        if query is None:
+            return centre(self._summary.total)
+        with self._call():
+            return centre(self._contents.corrected(self._masses([self.model.formula(query)])[0]))
+
+    def _masses(self, formulas: Iterable[Term]) -> list[Number]:
+        return self._contents.engine.integrals([self._contents.restate(formula) for formula in formulas])
+
+    def _normaliser(self) -> fmpq:
+        """Return the engine's total mass, if the model has a distribution."""
+        total, fit = positive(self._summary.total), self._contents.fit
+        return total / centre(fit.correction) if fit else total
+
+    def probability(self, query: Any, given: Any = None) -> Answer:
+        """Return Pr(query | given) = WMI(query and given) / WMI(given).
+
+        Raises:
+            MassError: If the evidence has no mass, or the total mass or the query's is negative.
+        """
+        return self.probabilities([query], given)[0]
+
+    def probabilities(self, queries: Iterable[Any], given: Any = None) -> list[Answer]:
+        """Return the `probability` of each query. With an executor, the queries run in parallel."""
+        if isinstance(queries, str | Term) or not isinstance(queries, Iterable):
+            raise FubiniError("probabilities takes a list of queries; for a single one, use probability")
+        with self._call():
+            formulas, whole = [self.model.formula(query) for query in queries], self._normaliser()
+            if given is not None:
+                evidence = self.model.formula(given)
+                if self.method != "exact" or len(formulas) > 4:
+                    return self.condition(evidence).probabilities(formulas)
+                whole = positive(self._masses([evidence])[0], "the evidence")
+                formulas = [conjoin((evidence, formula)) for formula in formulas]
+            shares = [share(mass, whole, self.exact) for mass in self._masses(formulas)]
+            return [answer(value, self.exact, "the probability", "use log_wmi of the query") for value in shares]
+
+    def condition(self, evidence: Any = None, *, values: Mapping[str, Any] | None = None) -> "Circuit":
+        """Return the circuit of the model given a formula, some observed values, or both.
+
+        Its `wmi()` is the mass of the evidence or, with `values`, the unnormalised density of those values.
+
+        Raises:
+            MassError: If the evidence has probability zero, or the values have density zero.
+        """
+        compilation = Compilation(self._contents.options, self._settings.spread)
+        with self._settings.call(compilation.width, self._lock):
+            formula, observed = TRUE if evidence is None else self.model.formula(evidence), self._observations(values)
+            positive(self._summary.total)
+            for name in observed.keys() & self._contents.observed.keys():
+                if observed[name] is not self._contents.observed[name]:
+                    raise MassError(f"the evidence has probability zero: {name!r} was observed with another value")
+            contents = compilation.condition(self._contents, formula, observed)
+            total = contents.corrected(contents.engine.total())
+            positive(total, "the evidence")
+            return _circuit(contents, total, self._settings)
+
+    def _observations(self, values: Mapping[str, Any] | None) -> dict[str, Term]:
+        if not isinstance(values, Mapping | None):
+            raise FubiniError(f"values must be a dict from names to values, not {values!r:.60}")
+        observed = {}
+        for name, value in (values or {}).items():
+            if self._is_boolean(name) and value in (0, 1):
+                observed[name] = truth(bool(value))
+            elif self._is_boolean(name) or isinstance(value, bool | np.bool_):
+                raise ModelError(
+                    f"{name!r} is a {'Boolean' if self._is_boolean(name) else 'real'}, so it cannot be {value!r:.60}"
+                )
+            else:
+                observed[name] = shared(constant(rational(value)))
+        return observed
+
+    def _is_boolean(self, name: str) -> bool:
+        """Tell whether a variable is a Boolean. Raise `ModelError` if the model has none of that name."""
+        if not isinstance(name, str):
+            raise ModelError(f"expected the name of a variable, not {name!r:.60}")
+        if name not in self.model.bounds and name not in self.model.booleans:
+            self.model.expression(real(name))
+        return name not in self.model.bounds
+
+    def marginal(self, name: str) -> Any:
+        """Return the `Marginal` of a real, or the probability of a Boolean."""
+        with self._call():
+            if self._is_boolean(name):
+                return self.probability(boolean(name))
+            kind = DefinedDensity if name in self._contents.engine.problem.definitions else Density
+            return Marginal(kind(self._contents, name, self._normaliser()), self._call)
+
+    def expectation(self, expression: Any) -> Answer:
+        """Return the expected value of anything that could be a weight."""
+        with self._call():
+            term, whole = self._contents.restate(self.model.expression(expression)), self._normaliser()
+            return answer(centre(self._contents.engine.expectation(term)) / whole, self.exact, "the expectation")
+
+    def moments(self, variables: Iterable[str], degree: int) -> dict[tuple[int, ...], Answer]:
+        """Return the expected value of every monomial of some reals up to a total degree, by its exponents."""
+        names, degree = (
+            [variables] if isinstance(variables, str) else list(variables),
+            whole_number("degree", degree, 0),
+        )
+        if math.comb(len(names) + degree, len(names)) > _MAX_MOMENTS:
+            raise FubiniError(f"the table of moments would have more than {_MAX_MOMENTS:,} entries")
+        with self._call():
+            for name in filter(self._is_boolean, names):
+                raise ModelError(f"{name!r} is a Boolean, and moments are of reals: use marginal or probability")
+            axes, whole = range(len(names)), self._normaliser()
+            reserve(8 * len(names) * math.comb(len(names) + degree, len(names)))
+            picks = [Counter(p) for d in range(degree + 1) for p in itertools.combinations_with_replacement(axes, d)]
+            monomials = [multiply([power(real(names[axis]), k) for axis, k in pick.items()]) for pick in picks]
+            masses = self._contents.engine.polynomial_integrals([self._contents.restate(m) for m in monomials])
+            answers = [answer(centre(mass) / whole, self.exact, "a moment") for mass in masses]
+            answers[0] = answer(fmpq(1), self.exact, "a moment")
+            return {tuple([pick[axis] for axis in axes]): value for pick, value in zip(picks, answers)}
+
+    def sample(self, n: int, seed: "int | np.random.Generator | None" = None) -> dict[str, Array]:
+        """Return `n` independent draws from the model, as an array for each variable."""
+        with self._call():
+            self._normaliser()
+            return draws.sample(self._contents, whole_number("n", n, 0), seed)
+
+    def save(self, path: FilePath) -> None:
+        """Write the circuit, with its model and its integrated values. A failure leaves any old file whole."""
+        with self._call():
+            storage.save(path, self._summary, self._contents)
+
+    def __repr__(self) -> str:
+        mass = centre(self._summary.total)
+        size = f"log_wmi={logarithm(mass):.6g}" if mass >= 0 else "negative mass"
+        return f"<Circuit method={self.method!r} width={self.width} {size}{' exact' * self.exact}>"
+
+
+def _circuit(contents: Contents, total: Number, settings: Settings) -> Circuit:
+    method = "recoin" if contents.fit else "exact"
+    circuit = Circuit(
+        storage.Summary(total, contents.engine.root.width, method, contents.options.exact), lambda: contents, settings
+    )
+    circuit._opened = contents
+    return circuit
+
+
+def compile(
+    model: Model,
+    *,
+    exact: bool = False,
+    max_width: int | None = None,
+    literals: int | None = None,
+    timeout: float | None = None,
+    memory_limit: float | None = None,
+    executor: "Executor | None" = None,
+    progress: Progress | bool | None = None,
+) -> Circuit:
+    """Compile a model to a circuit, and integrate it.
+
+    Args:
+        model: From `Model` or `read`.
+        exact: Answer in `Fraction`s.
+        max_width: If the circuit would be wider, rewrite the model by ReCoIn, which makes the answers approximate.
+        literals: ReCoIn's thresholds for each cut. By default they are added until the answers stop moving.
+        timeout: Seconds allowed to this call, and to each later call on the circuit.
+        memory_limit: Bytes by which the process may grow during a call. The default is 2 GiB.
+        executor: A `concurrent.futures.Executor` for independent components, cells and queries.
+        progress: True to show progress on a terminal, or a function of the stage, a count and the seconds elapsed.
+
+    Raises:
+        ModelError: If a real is unbounded, or an equality between integrated reals removes the whole mass.
+        BudgetError: If the time or the memory runs out.
+    """
+    if not isinstance(model, Model):
+        raise FubiniError(f"compile takes a Model, from fubini.Model or fubini.read, not {model!r:.60}")
+    if literals is not None and max_width is None:
+        raise FubiniError("literals is an option of ReCoIn, so it needs max_width")
+    options = Options(
+        bool(exact),
+        None if max_width is None else whole_number("max_width", max_width, 0),
+        None if literals is None else whole_number("literals", literals, 0),
+    )
+    settings = Settings(timeout, memory_limit, executor, progress)
+    compilation = Compilation(options, settings.spread)
+    with settings.call(compilation.width):
+        contents = compilation.build(model, {})
+        return _circuit(contents, contents.total(), settings)
+
+
+def load(
+    path: FilePath,
+    *,
+    timeout: float | None = None,
+    memory_limit: float | None = None,
+    executor: "Executor | None" = None,
+    progress: Progress | bool | None = None,
+) -> Circuit:
+    """Return a circuit that `Circuit.save` wrote. The options are those of `compile`.
+
+    Raises:
+        FubiniError: If the file is not a circuit, is damaged, or was written by a later version.
+    """
+    settings = Settings(timeout, memory_limit, executor, progress)
+    file = storage.SavedCircuit(path)
+    return Circuit(file.summary, lambda: file.contents(settings.spread), settings)

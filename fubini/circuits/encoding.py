@@ -1,0 +1,172 @@
+"""Terms and nodes as tables of JSON data. A row refers to earlier rows by their numbers."""
+
+from collections.abc import Container, Sequence
+from typing import Any
+
+from flint import fmpq
+
+from fubini.budget import tick
+from fubini.circuits import nodes
+from fubini.circuits.builder import Builder
+from fubini.model import arithmetic, logic, terms
+from fubini.model.rewriting import CONSTRUCTORS
+from fubini.walk import postorder
+
+Row = list[Any]
+
+_OPERATORS: dict[str, type] = {
+    "not": terms.Not,
+    "and": terms.And,
+    "or": terms.Or,
+    "xor": terms.Xor,
+    "ite": terms.Ite,
+    "add": terms.Add,
+    "mul": terms.Mul,
+}
+_OPERATOR_TAGS = {kind: tag for tag, kind in _OPERATORS.items()}
+
+
+class TermTable:
+    """Numbers terms as they are asked for."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self._numbers: dict[terms.Term, int] = {}
+
+    def number(self, root: terms.Term) -> int:
+        """Return the row of a term."""
+        for term in postorder((root,), terms.arguments, self._numbers):
+            tick()
+            self._numbers[term] = len(self.rows)
+            self.rows.append([*_term_head(term), *[self._numbers[arg] for arg in term.args]])
+        return self._numbers[root]
+
+
+def _term_head(term: terms.Term) -> Row:
+    if type(term) is terms.Atom:
+        return ["atom", encode_form(term.form), term.relation, str(term.bound)]
+    if type(term) is terms.Polynomial:
+        return ["polynomial", [[str(c), monomial] for monomial, c in term.coefficients.items()]]
+    if type(term) is terms.Boolean:
+        return ["boolean", term.name]
+    if type(term) is terms.Truth:
+        return ["truth", term.value]
+    if type(term) is terms.Comparison:
+        return ["comparison", term.relation]
+    if type(term) is terms.Power:
+        return ["power", term.exponent]
+    return ["slot", term.name, term.number] if type(term) is terms.Slot else [_OPERATOR_TAGS[type(term)]]
+
+
+def encode_form(form: terms.Form) -> Row:
+    """Return a linear form with its coefficients as text, since JSON readers limit the length of an integer."""
+    return [[name, str(fmpq(a))] for name, a in form]
+
+
+def decode_form(row: Row) -> terms.Form:
+    """Return the form that `encode_form` wrote."""
+    return tuple([(name, int(fmpq(a))) for name, a in row])
+
+
+def decode_terms(rows: Sequence[Row]) -> list[terms.Term]:
+    """Return the term of each row."""
+    table: list[terms.Term] = []
+    for tag, *fields in rows:
+        tick()
+        table.append(terms.shared(_term(tag, fields, table)))
+    return table
+
+
+def _term(tag: str, fields: Row, table: list[terms.Term]) -> terms.Term:
+    match tag, fields:
+        case "atom", [form, "<=" | "<" | "==" as relation, bound]:
+            return arithmetic.atom(decode_form(form), relation, fmpq(bound))
+        case "polynomial", [monomials]:
+            return terms.Polynomial({tuple([(name, int(k)) for name, k in m]): fmpq(c) for c, m in monomials})
+        case "boolean", [str(name)]:
+            return logic.boolean(name)
+        case "truth", [bool(value)]:
+            return logic.truth(value)
+        case "comparison", ["<=" | "<" | "==" as relation, difference]:
+            return arithmetic.sign_test(table[difference], relation)
+        case "power", [int(exponent), base]:
+            return arithmetic.power(table[base], exponent)
+        case "slot", [str(name), int(number)]:
+            return arithmetic.slot(name, number)
+    return CONSTRUCTORS[_OPERATORS[tag]]([table[number] for number in fields])
+
+
+def encode_nodes(
+    root: nodes.Node, table: TermTable, known: Container[nodes.Node] = ()
+) -> tuple[list[Row], list[nodes.Node]]:
+    """Return the rows of a circuit, the root last, and the node of each. A node that is `known` is only named."""
+    numbers: dict[nodes.Node, int] = {}
+    rows = []
+    for node in postorder((root,), lambda n: () if n in known else n.children):
+        tick()
+        numbers[node] = len(rows)
+        if node in known:
+            rows.append(["known", sorted(node.scope)])
+        else:
+            rows.append([*_node_head(node, table), *[numbers[child] for child in node.children]])
+    return rows, list(numbers)
+
+
+def _node_head(node: nodes.Node, table: TermTable) -> Row:
+    if type(node) is nodes.Polynomial:
+        return ["polynomial", table.number(node.term)]
+    if type(node) is nodes.Decision:
+        return ["decision", table.number(node.atom)]
+    if type(node) is nodes.Parameter:
+        return ["parameter", *node.scope, node.number]
+    if type(node) is nodes.Convolution:
+        return ["convolution", node.name, encode_form(node.form)]
+    if isinstance(node, nodes.Choice | nodes.Integral):
+        return ["choice" if type(node) is nodes.Choice else "integral", node.name]
+    return ["product" if type(node) is nodes.Product else "sum"]
+
+
+def decode_nodes(rows: Sequence[Row], table: Sequence[terms.Term], builder: Builder) -> list[nodes.Node]:
+    """Return the node of each row, made by a builder."""
+    made: list[nodes.Node] = []
+    for row in rows:
+        tick()
+        made.append(_node(row, table, builder, made))
+    return made
+
+
+def _node(row: Row, table: Sequence[terms.Term], builder: Builder, made: list[nodes.Node]) -> nodes.Node:
+    def below(numbers: Sequence[int]) -> tuple[nodes.Node, ...]:
+        return tuple([made[number] for number in numbers])
+
+    match row:
+        case ["polynomial", term] if type(table[term]) is terms.Polynomial:
+            return builder.make(nodes.Polynomial, table[term])
+        case ["decision", atom, then, otherwise] if type(table[atom]) is terms.Atom:
+            return builder.make(nodes.Decision, table[atom], below([then, otherwise]))
+        case ["product" | "sum" as tag, *children] if children:
+            return builder.make(nodes.Product if tag == "product" else nodes.Sum, below(children))
+        case ["choice", str(name), then, otherwise]:
+            return builder.make(nodes.Choice, name, below([then, otherwise]))
+        case ["integral", str(name), body]:
+            return builder.make(nodes.Integral, name, below([body]))
+        case ["parameter", str(name), int(number)]:
+            return builder.make(nodes.Parameter, name, number)
+        case ["convolution", str(name), form, *children] if len(form) == len(children):
+            builder.sums[decode_form(form)] = name
+            return builder.make(nodes.Convolution, name, decode_form(form), below(children))
+        case ["known", scope]:
+            return nodes.Known(frozenset(scope))
+    raise ValueError(f"not a node: {row!r:.80}")
+
+
+def encode_box(box: dict[str, tuple[fmpq | None, fmpq | None]] | terms.Box) -> dict[str, Row]:
+    """Return bounds as text, with None for an open end."""
+    return {name: [None if end is None else str(end) for end in ends] for name, ends in box.items()}
+
+
+def decode_box(data: dict[str, Row]) -> dict[str, Any]:
+    """Return the bounds that `encode_box` wrote."""
+    return {
+        name: tuple([None if end is None else fmpq(end) for end in (low, high)]) for name, (low, high) in data.items()
+    }

@@ -1,0 +1,25 @@
+"""The size of a circuit."""
+
+from typing import NamedTuple
+
+from fubini.circuits.nodes import Decision, Node, nodes
+from fubini.model.model import Model
+
+
+class Statistics(NamedTuple):
+    """The model's variables, the distinct linear literals that are decided, and the circuit's size."""
+
+    reals: int
+    booleans: int
+    literals: int
+    nodes: int
+    edges: int
+    width: int
+
+
+def statistics(root: Node, model: Model) -> Statistics:
+    """Count a circuit."""
+    every = list(nodes(root))
+    literals = {node.atom for node in every if type(node) is Decision}
+    edges = sum([len(node.children) for node in every])
+    return Statistics(len(model.bounds), len(model.booleans), len(literals), len(every), edges, root.width)

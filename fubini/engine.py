@@ -1,0 +1,228 @@
+"""A compiled problem, and the way from any weight on it to a number of the promised accuracy."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from flint import fmpq
+
+from fubini.budget import begin
+from fubini.circuits.builder import Builder
+from fubini.circuits.nodes import ZERO, Node
+from fubini.compiler.diagrams import compile_explicit
+from fubini.compiler.problem import Problem
+from fubini.compiler.search import Search
+from fubini.integration.algebra import Algebra, Number, Value
+from fubini.integration.convolution import as_density
+from fubini.integration.exact.lines import Line
+from fubini.integration.floating.accuracy import RELATIVE_ERROR, Imprecise, ladder
+from fubini.integration.floating.curves import Curve
+from fubini.integration.integrator import Integrator
+from fubini.integration.outside import Outside
+from fubini.integration.parallel import integrate_apart
+from fubini.model.arithmetic import compare, constant, expand, real
+from fubini.model.logic import signed
+from fubini.model.rewriting import factorize
+from fubini.model.terms import FALSE, TRUE, Boolean, Interval, Polynomial, Term, shared, variables
+from fubini.workers import Spread, serial
+
+T = TypeVar("T")
+
+_SPARE_NODES = 3000  # that queries may leave behind, beyond as many as the circuit has
+_BATCH = 32
+_MAX_MONOMIALS = 5000
+_MAX_LOCAL_WIDTH = 3
+
+
+def is_accurate(number: Number) -> bool:
+    """Tell whether a number is known to the promised relative error."""
+    return isinstance(number, fmpq) or bool(number.rad() <= abs(number.mid()) * RELATIVE_ERROR)
+
+
+class Engine:
+    """The circuit of a problem, with its values at each *level* of accuracy that has been needed so far."""
+
+    def __init__(self, problem: Problem, exact: bool, narrow: bool = False, spread: Spread = serial) -> None:
+        self.problem, self.exact, self.narrow, self.spread = problem, exact, narrow, spread
+        self.builder = Builder(problem.box)
+        self.parameters: Mapping[int, Line] = {}
+        self.root: Node = ZERO
+        self.width: int | None = None  # of the circuit last compiled or, until it is there, of its order
+        self.level = 0  # the first at which the circuit's own value is accurate
+        self._integrators: dict[int, Integrator] = {}
+        self._outsides: dict[int, Outside] = {}
+        self._search: Search | None = None
+        self._inherited: dict[Node, Value] = {}
+
+    def compile(self) -> "Engine":
+        """Compile the problem."""
+        begin("compiling")
+        self._search = self._search or self.search(self.problem.factors)
+        return self.adopt(self._search.compile())
+
+    def compile_within(self, max_width: int) -> bool:
+        """Compile the problem if its circuit is no wider than a limit, and tell whether it is."""
+        self._search = self.search(self.problem.factors)
+        # Decisions can make a circuit narrower than its order, but hardly by more, and a wide one is slow to compile.
+        return self._search.width <= max_width + 2 and self.compile().root.width <= max_width
+
+    def adopt(self, root: Node) -> "Engine":
+        """Take a node of the builder as the circuit of the problem."""
+        self.root, self.width, self.own = root, root.width, self.builder.copy()
+        self.accuracies = [None] if self.exact else ladder(root.integrated)
+        self.integrator(0).values.update(self._inherited)
+        self.integrator(0).keep(set(self.own.table.values()))
+        self._inherited = {}
+        return self
+
+    def derive(self, problem: Problem) -> "Engine":
+        """Return an engine for a related problem, which has the nodes and values of this one if they still apply."""
+        engine = Engine(problem, self.exact, self.narrow, self.spread)
+        engine.parameters = self.parameters
+        if all(self.problem.box.get(name) == bounds for name, bounds in problem.box.items()):
+            engine.builder, engine._inherited = self.own.copy(), self.integrator(0).values
+        return engine
+
+    def search(self, factors: Sequence[Term], **options: Any) -> Search:
+        """Return a search over the problem's variables."""
+        problem = self.problem
+        search = Search(self.builder, factors, list(problem.box), problem.booleans, narrow=self.narrow, **options)
+        self.width = search.width
+        return search
+
+    def integrator(self, level: int) -> Integrator:
+        """Return the upward pass at one level."""
+        if level not in self._integrators:
+            algebra = Algebra.for_width(self.builder.box, self.accuracies[level], self.root.width)
+            self._integrators[level] = Integrator(algebra, self.parameters, self.spread)
+        return self._integrators[level]
+
+    def outside(self, level: int) -> Outside:
+        """Return the downward pass at one level."""
+        if level not in self._outsides:
+            self._outsides[level] = Outside(self.root, self.integrator(level))
+        return self._outsides[level]
+
+    def attempts(self, compute: Callable[[int], T]) -> Iterator[tuple[int, T]]:
+        """Yield the results of a computation at ever higher levels. The last is exact."""
+        begin("integrating")
+        for level in range(self.level, len(self.accuracies)):
+            try:
+                yield level, compute(level)
+            except Imprecise:
+                continue
+
+    def accurately(self, compute: Callable[[int], Any]) -> Number:
+        """Return a number from the first level at which it is accurate."""
+        return next(number for _, number in self.attempts(compute) if is_accurate(number))  # type: ignore[no-any-return]
+
+    def total(self) -> Number:
+        """Return the value of the circuit."""
+        attempts = self.attempts(lambda level: self._values([self.root], level)[0])
+        self.level, total = next(attempt for attempt in attempts if is_accurate(attempt[1]))
+        return total
+
+    def _values(self, roots: Sequence[Node], level: int) -> list[Any]:
+        integrate_apart(roots, self.integrator(level))
+        return [self.integrator(level).value(root) for root in roots]
+
+    def integrals(self, weights: Sequence[Term]) -> list[Number]:
+        """Return the value of the circuit times each of some restated formulas or weights."""
+        results: list[Number] = []
+        for start in range(0, len(weights), _BATCH):
+            self._forget()
+            ways = [self._local(weight) or self._compile_with(weight) for weight in weights[start : start + _BATCH]]
+            if self.spread is not serial:
+                next(self.attempts(lambda level: self._values([w for w in ways if isinstance(w, Node)], level)))  # noqa: B023
+            results += [self.accurately(self._value_of(way) if isinstance(way, Node) else way) for way in ways]
+        return results
+
+    def _value_of(self, node: Node) -> Callable[[int], Any]:
+        return lambda level: self.integrator(level).value(node)
+
+    def _local(self, weight: Term) -> Callable[[int], Any] | None:
+        """Return the computation of an integral from the downward pass, if it is local to some nodes."""
+        if weight is TRUE or weight is FALSE:
+            return self._value_of(self.root) if weight is TRUE else lambda _: fmpq(0)
+        if self.root.width > _MAX_LOCAL_WIDTH:
+            return None
+        outside, (leaf, value) = self.outside(self.level), signed(weight)
+        if type(leaf) is Boolean and outside.is_chosen_locally(leaf.name):
+            return lambda level: self.outside(level).mass(leaf.name, value)
+        reals, booleans = variables(weight)
+        if booleans or not reals or not outside.are_local(reals):
+            return None
+        node = compile_explicit(weight, {name: self.problem.box[name] for name in reals})
+        return lambda level: self.outside(level).integral(reals, Integrator(self.integrator(level).algebra).value(node))
+
+    def _compile_with(self, weight: Term) -> Node:
+        begin("compiling")
+        extra = factorize([weight])
+        self._search = self._search or self.search(self.problem.factors)
+        if self._search.suits(extra):
+            return self._search.compile(extra)
+        return self.search([*self.problem.factors, *extra]).compile()
+
+    def expectation(self, weight: Term) -> Number:
+        """Return the integral of a restated weight. A polynomial goes term by term, since a monomial ties nothing."""
+        reals, _ = variables(weight)
+        whole = len(reals) < 2 or self._local(weight) or self.outside(self.level).share_regions(reals)
+        polynomial = None if whole else expand(weight, _MAX_MONOMIALS)
+        if polynomial is None:
+            return self.polynomial_integrals([weight])[0]
+        self._forget()
+        terms = [shared(Polynomial({monomial: c})) for monomial, c in polynomial.coefficients.items()]
+        ways = [self._local(term) or self._value_of(self._compile_with(term)) for term in terms]
+        return self.accurately(lambda level: sum([way(level) for way in ways], fmpq(0)))
+
+    def polynomial_integrals(self, weights: Sequence[Term]) -> list[Number]:
+        """Return the integrals of some restated polynomials. A closed region takes them all in one pass."""
+        reals, booleans = variables(*weights)
+        outside = self.outside(self.level)
+        if reals and not booleans and outside.share_regions(reals):
+            plain = [compile_explicit(weight, {name: self.problem.box[name] for name in reals}) for weight in weights]
+            with contextlib.suppress(Imprecise):
+                if all([node.plain for node in plain]):
+                    found = outside.in_regions(reals[0], plain)
+                    return [n if is_accurate(n) else self.integrals([w])[0] for n, w in zip(found, weights)]
+        return self.integrals(weights)
+
+    def density(self, name: str, level: int) -> Line | Curve:
+        """Return the unnormalised marginal density of an integrated real."""
+        if self.outside(level).are_local([name]):
+            return self.outside(level).density(name)
+        self._forget()
+        integrator = self.integrator(level)
+        return as_density(
+            integrator.algebra, integrator.value(self.search(self.problem.factors, kept=[name]).compile()), name
+        )
+
+    def slice(self, name: str, value: fmpq) -> Number:
+        """Return the unnormalised marginal density of an integrated real at one point."""
+        box = {other: bounds for other, bounds in self.problem.box.items() if other != name}
+        problem = Problem((), box, self.problem.booleans, {name: constant(value)})
+        factors = tuple(factorize(map(problem.restate, self.problem.factors)))
+        return self.derive(dataclasses.replace(problem, factors=factors)).compile().total()
+
+    def cumulative(self, term: Term, name: str, bounds: Interval) -> Line:
+        """Return the exact mass of `term <= name`, as a function of a new real."""
+        problem = dataclasses.replace(self.problem, box={**self.problem.box, name: bounds})
+        engine = Engine(problem, True)
+        factors = [
+            *problem.factors,
+            dataclasses.replace(problem, definitions={}).restate(compare(term, "<=", real(name))),
+        ]
+        integrator = Integrator(Algebra.for_width(engine.builder.box, None, 1), self.parameters)
+        value = integrator.value(engine.search(factors, kept=[name]).compile())
+        return as_density(integrator.algebra, value, name)  # type: ignore[return-value]
+
+    def _forget(self) -> None:
+        """Drop what queries have left behind once it outweighs the circuit, so that memory stays bounded."""
+        remembered = len(self.builder.table) + (self._search.size if self._search else 0) // 8
+        if remembered <= 3 * len(self.own.table) + len(self.problem.factors) + _SPARE_NODES:
+            return
+        self._search, own = None, set(self.own.table.values())
+        self.builder.restore(self.own)
+        for integrator in self._integrators.values():
+            integrator.keep(own)

@@ -1,0 +1,142 @@
+"""The downward pass: the *outside* value of a node is what the rest of the circuit multiplies it by.
+
+Only the outside values on the way to a query are computed, and each of them once. Nothing is ever divided.
+"""
+
+from collections.abc import Collection, Sequence
+
+from flint import fmpq
+
+from fubini.budget import tick
+from fubini.circuits.nodes import Choice, Convolution, Decision, Integral, Node, Sum, nodes
+from fubini.integration.algebra import Number, Value, is_zero
+from fubini.integration.convolution import as_density
+from fubini.integration.exact.lines import Line
+from fubini.integration.floating.curves import Curve
+from fubini.integration.integrator import Integrator, operands
+from fubini.integration.regions import Region
+from fubini.walk import postorder
+
+
+class Outside:
+    """Answers the queries that are local to the nodes where a variable is integrated or chosen, its *homes*."""
+
+    def __init__(self, root: Node, integrator: Integrator) -> None:
+        self.integrator, self.algebra = integrator, integrator.algebra
+        self.parents: dict[Node, list[tuple[Node, int]]] = {}
+        self.homes: dict[str, list[Node]] = {}
+        self.blocks: dict[Node, set[str]] = {}  # the variables inside each node that the pass does not enter
+        self._outside: dict[Node, Value] = {root: fmpq(1)}
+        self._shares: dict[tuple[Node, int], Value] = {}
+        self._densities: dict[str, Line | Curve] = {}
+        for node in postorder((root,), self._enter):
+            if node in self.blocks or isinstance(node, Integral | Choice):
+                for name in self.blocks.get(node) or (node.name,):  # type: ignore[attr-defined]
+                    self.homes.setdefault(name, []).append(node)
+
+    def _enter(self, node: Node) -> Sequence[Node]:
+        tick()
+        if type(node) is Convolution or (type(node) is Integral and self.integrator.is_region(node)):
+            self.blocks[node] = {name for part in nodes(node) for name in _bound_at(part)}
+            return ()
+        below = operands(node)
+        for index, operand in enumerate(below):
+            self.parents.setdefault(operand, []).append((node, index))
+        return below
+
+    def of(self, node: Node) -> Value:
+        """Return the outside value of a node, a function of its scope."""
+        for lower in postorder((node,), lambda n: [parent for parent, _ in self.parents[n]], self._outside):
+            self._outside[lower] = self.algebra.sum([self._share(*edge) for edge in self.parents[lower]])
+        return self._outside[node]
+
+    def _share(self, parent: Node, index: int) -> Value:
+        """Return what one parent adds to the outside value of its operand."""
+        if (parent, index) not in self._shares:
+            tick()
+            below, factors = operands(parent), [self.of(parent)]
+            if type(parent) is Decision:
+                factors.append(self.integrator.indicator(parent.atom, holds=not index))
+            elif not isinstance(parent, Sum):
+                factors += map(self.integrator.value, below[:index] + below[index + 1 :])
+            share = self.algebra.contract(factors, _inner_scope(parent) - below[index].scope)
+            self._shares[parent, index] = self.algebra.lightened(share)
+        return self._shares[parent, index]
+
+    def _meeting(self, names: Collection[str]) -> list[Node] | None:
+        """Return the homes of one of some variables, if they all have the others in scope."""
+        for name in names:
+            homes = self.homes.get(name, [])
+            if all([home not in self.blocks and _inner_scope(home).issuperset(names) for home in homes]):
+                return homes
+        return None
+
+    def are_local(self, reals: Collection[str]) -> bool:
+        """Tell whether some reals meet in one node on every path."""
+        return self._meeting(reals) is not None
+
+    def density(self, name: str) -> Line | Curve:
+        """Return the unnormalised marginal density of a local real."""
+        if name not in self._densities:
+            parts = [self._density_at(home, name) for home in self.homes.get(name, ())]
+            self._densities[name] = as_density(self.algebra, self.algebra.sum(parts), name)
+        return self._densities[name]
+
+    def _density_at(self, home: Node, name: str) -> Value:
+        below = operands(home)
+        narrow = [index for index, operand in enumerate(below) if operand.scope == {name}]
+        if narrow:  # its share serves the nodes below as well
+            return self.algebra.multiply(self._share(home, narrow[0]), self.integrator.value(below[narrow[0]]))
+        return self.algebra.contract([self.of(home), *map(self.integrator.value, below)], home.scope)
+
+    def integral(self, reals: Sequence[str], weight: Value) -> Number:
+        """Return the value of the circuit times a weight on some local reals."""
+        if len(reals) == 1:
+            density = self.density(reals[0])
+            if isinstance(weight, Line) and weight.degree < 1:
+                return sum([density.integral(low, high) * p[0] for low, high, p in weight.pieces() if p], fmpq(0))
+            return self.algebra.contract([density, weight], reals)  # type: ignore[return-value]
+        parts = [
+            self.algebra.contract(
+                [self.of(home), weight, *map(self.integrator.value, operands(home))], _inner_scope(home)
+            )
+            for home in self._meeting(reals) or ()
+        ]
+        return self.algebra.sum(parts)  # type: ignore[return-value]
+
+    def is_chosen_locally(self, name: str) -> bool:
+        """Tell whether the pass reaches every decision on a Boolean."""
+        return self.blocks.keys().isdisjoint(self.homes.get(name, ()))
+
+    def mass(self, name: str, value: bool) -> Number:
+        """Return the mass of one value of a Boolean that is chosen locally."""
+        parts = [
+            self.algebra.contract([self.of(home), branch], home.scope)
+            for home in self.homes.get(name, ())
+            if not is_zero(branch := self.integrator.value(home.children[not value]))
+        ]
+        return self.algebra.sum(parts)  # type: ignore[return-value]
+
+    def share_regions(self, reals: Sequence[str]) -> bool:
+        """Tell whether some reals are in one closed region on every path."""
+        homes = self.homes.get(reals[0], ())
+        return all([type(home) is Integral and self.blocks.get(home, set()).issuperset(reals) for home in homes])
+
+    def in_regions(self, name: str, weights: Sequence[Node]) -> list[Number]:
+        """Return the value of the circuit times each plain weight on reals that share regions with this one."""
+        totals: list[Number] = [fmpq(0)] * len(weights)
+        for home in self.homes.get(name, ()):
+            parts = Region(home, self.algebra.box).integrate(weights, self.integrator.spread)
+            totals = [total + part * self.of(home) for total, part in zip(totals, parts)]  # type: ignore[operator]
+        return totals
+
+
+def _inner_scope(node: Node) -> frozenset[str]:
+    return node.scope | {node.name} if type(node) is Integral else node.scope
+
+
+def _bound_at(node: Node) -> list[str]:
+    """Return the variables that a node integrates or chooses."""
+    if type(node) is Convolution:
+        return [name for name, _ in node.form]
+    return [node.name] if isinstance(node, Integral | Choice) else []

@@ -1,0 +1,6 @@
+class Fit:
+    pass
+
+
+class Report:
+    pass

@@ -1,0 +1,82 @@
+"""How a circuit's calls are run: their limits, their progress and their workers."""
+
+import contextlib
+import math
+import numbers
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from fubini.budget import DEFAULT_MEMORY, Budget, Progress, is_limited, tick
+from fubini.errors import BudgetError, FubiniError
+from fubini.progress import TerminalProgress
+from fubini.workers import on_executor
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    """Return an argument that must be an integer."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise FubiniError(f"{name} must be a whole number of at least {least}, not {value!r:.60}")
+    return int(value)
+
+
+def _limit(name: str, value: object, default: float) -> float:
+    if value is None:
+        return default
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) > 0:
+        raise FubiniError(f"{name} must be a positive number, not {value!r:.60}")
+    return float(value)
+
+
+class Settings:
+    """The options that belong to a process rather than to a circuit, and so are not saved with it."""
+
+    def __init__(
+        self,
+        timeout: float | None,
+        memory_limit: float | None,
+        executor: "Executor | None",
+        progress: Progress | bool | None,
+    ) -> None:
+        self.timeout = _limit("timeout", timeout, math.inf)
+        self.memory = _limit("memory_limit", memory_limit, DEFAULT_MEMORY)
+        self.spread = on_executor(executor)
+        if not (progress is None or isinstance(progress, bool) or callable(progress)):
+            raise FubiniError(f"progress must be True, False or a function, not {progress!r:.60}")
+        self.progress = TerminalProgress() if progress is True else progress or None
+
+    @contextlib.contextmanager
+    def call(self, width: Callable[[], int | None], lock: "threading.RLock | None" = None) -> Iterator[None]:
+        """Run one public call under its budget and a circuit's lock. A call within a call shares the outer budget."""
+        outermost = not is_limited()
+        try:
+            with Budget(self.timeout, self.memory, self.progress) if outermost else contextlib.nullcontext():
+                while lock and not lock.acquire(timeout=0.05):
+                    tick()
+                try:
+                    yield
+                finally:
+                    if lock:
+                        lock.release()
+        except (BudgetError, MemoryError) as error:
+            if not outermost:
+                raise
+            cause = str(error) if isinstance(error, BudgetError) else "stopped for lack of memory"
+            raise BudgetError(cause + _advice(width())) from None
+        finally:
+            if outermost and isinstance(self.progress, TerminalProgress):
+                self.progress.wipe()
+
+
+def _advice(width: int | None) -> str:
+    if width is None:
+        return ": the model is too large or too wide. Raise the limit, or try max_width for an approximate answer"
+    if width < 2:
+        return f". The model has width {width}, so max_width would not help: raise the limit"
+    return (
+        f". The model has width {width}, and the cost grows exponentially with the width: pass a smaller max_width "
+        "(--max-width on the command line) for an approximate answer, or raise the limit"
+    )
