@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from flint import fmpq
 
-from fubini import draws, storage
+from fubini import draws, plots, storage
 from fubini.answers import Answer, answer, centre, logarithm, positive, share
 from fubini.budget import Progress, reserve
+from fubini.circuits.dot import to_dot
 from fubini.circuits.nodes import Node
 from fubini.circuits.statistics import Statistics, statistics
 from fubini.contents import Compilation, Contents, Options
@@ -33,6 +34,10 @@ from fubini.settings import Settings, whole_number
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+    from matplotlib.axes import Axes
+
+    from fubini.compiler.sdd import SupportSdd
 
 _MAX_MOMENTS = 1_000_000
 
@@ -227,6 +232,27 @@ class Circuit:
         """Write the circuit, with its model and its integrated values. A failure leaves any old file whole."""
         with self._call():
             storage.save(path, self._summary, self._contents)
+
+    def plot(self, x: str, y: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the marginal of a real, or the joint density of two, and return the axes. It needs the extra `plot`."""
+        with self._call():
+            for name in filter(self._is_boolean, [x] if y is None else [x, y]):
+                raise ModelError(f"{name!r} is a Boolean, and pictures are of reals: ask for its probability")
+            return Marginal.plot(self.marginal(x), ax) if y is None else plots.plot_joint(self, x, y, ax)
+
+    def to_dot(self) -> str:
+        """Return the circuit's graph in Graphviz's DOT language."""
+        with self._call():
+            return to_dot(self.root)
+
+    def to_sdd(self) -> "SupportSdd":
+        """Return the support as a theory-consistent SDD. It needs the extra `sdd`."""
+        from fubini.compiler.sdd import to_sdd
+
+        if self.method != "exact":
+            raise FubiniError("max_width has relaxed this circuit, so its SDD would not be the support's: drop it")
+        with self._call():
+            return to_sdd(self._contents.engine.problem)
 
     def __repr__(self) -> str:
         mass = centre(self._summary.total)

@@ -1,0 +1,33 @@
+"""The picture of one real's distribution."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fubini.plots.figures import COLOUR, axes_or_new, label
+from fubini.plots.tracing import Function, Span, framed, jumps, span_of_mass, trace
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plot_marginal(
+    name: str, function: Function, bounds: Span, continuous: bool, ax: "Axes | None" = None, cdf: Function | None = None
+) -> "Axes":
+    """Draw a density or, unless it is `continuous`, a distribution function. Jumps are dotted. Return the axes.
+
+    The `cdf` tells where its mass is, so that no peak is too narrow to be found.
+    """
+    ax = axes_or_new(ax)
+    span = span_of_mass(cdf, bounds) if cdf else bounds
+    points, values = trace(function, framed(span), cdf if continuous else None)
+    before = jumps(points, values)
+    ax.plot(np.insert(points, before + 1, np.nan), np.insert(values, before + 1, np.nan), color=COLOUR)
+    ax.vlines(points[before], values[before], values[before + 1], color=COLOUR, linestyle=":", linewidth=1.2)
+    if continuous:
+        ax.fill_between(points, values, color=COLOUR, alpha=0.15, linewidth=0)
+    else:
+        ax.scatter(points[before + 1], values[before + 1], color=COLOUR, s=18)
+    ax.margins(x=0)
+    label(ax, name, "density" if continuous else "cumulative probability")
+    return ax
