@@ -1,0 +1,96 @@
+"""Results as text, JSON and CSV."""
+
+import csv
+import decimal
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from flint import fmpq
+
+from fubini.answers import Answer
+from fubini.cli.results import Results
+from fubini.recoin import Report
+
+_DIGITS = 10  # one more than is promised, so that rounding adds no error to speak of
+_SHOWN = 10  # names or cuts in a list
+_WIDEST_COLUMN = 40
+_CELLS_PER_BLOCK = 100_000
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """Return rows in aligned columns. A very long cell shifts only its own row."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max([len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN], default=0) for column in zip(*cells)]
+    return "\n".join(["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells])
+
+
+def listing(items: Sequence[str]) -> str:
+    """Return the number of some items, and the first few."""
+    shown = [*items[:_SHOWN], *["..."] * (len(items) > _SHOWN)]
+    return f"{len(items)}: {', '.join(shown)}" if items else "0"
+
+
+def approximation(report: Report) -> str:
+    """Return the notice that goes with ReCoIn's answers."""
+    cuts = [f"{name} from {' and '.join(others)}" for name, others in report.cuts]
+    rows = [
+        ("cuts", listing(cuts)),
+        ("literals per cut", report.literals),
+        ("iterations", report.iterations),
+        ("residual", f"{report.residual:.2g}"),
+    ]
+    return f"The answers are approximate: ReCoIn has cut edges to bound the width.\n{table(rows)}"
+
+
+def results_as_text(results: Results, evidence: Sequence[str]) -> str:
+    """Return the answers for people to read."""
+    logarithm = "-inf" if results.wmi == 0 else _text(results.log_wmi, "undefined")
+    head = [*[("given", _one_line(text)) for text in evidence], ("wmi", _total(results)), ("log_wmi", logarithm)]
+    rows = [
+        (_text(row.probability, "undefined"), _text(row.wmi, "out of range"), _one_line(row.query))
+        for row in results.rows
+    ]
+    return table(head) + (f"\n\n{table([('probability', 'wmi', 'query'), *rows])}" if rows else "")
+
+
+def results_as_json(results: Results) -> str:
+    """Return the answers for programs to read."""
+    queries = [row._asdict() for row in results.rows]
+    data = {"wmi": results.wmi, "log_wmi": results.log_wmi, "method": results.method, "queries": queries}
+    return json.dumps(data, indent=2, allow_nan=False, default=_fraction)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.splitlines())
+
+
+def _total(results: Results) -> str:
+    if results.wmi is None and results.log_wmi is not None:  # a float cannot hold it, but text can
+        context = decimal.Context(_DIGITS - 1, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+        return f"{context.exp(decimal.Decimal(results.log_wmi)).normalize(context):e}"
+    return _text(results.wmi, "out of range")
+
+
+def _text(value: Answer | None, missing: str) -> str:
+    return missing if value is None else _fraction(value) if isinstance(value, Fraction) else f"{value:.{_DIGITS}g}"
+
+
+def _fraction(value: Fraction) -> str:
+    return str(fmpq(value.numerator, value.denominator))  # Python's own `str` stops at 4,300 digits
+
+
+def samples_as_csv(columns: Mapping[str, Any], count: int) -> Iterator[str]:
+    """Yield a header and the rows, block by block, since as Python objects they are many times their size."""
+    yield _csv([list(columns)])
+    step = _CELLS_PER_BLOCK // (len(columns) + 1) + 1
+    for start in range(0, count, step):
+        yield _csv(list(zip(*[column[start : start + step].tolist() for column in columns.values()])))
+
+
+def _csv(rows: Sequence[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()

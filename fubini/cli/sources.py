@@ -1,0 +1,86 @@
+"""From a command's FILE and options to a circuit."""
+
+from argparse import Namespace
+from typing import Any, NamedTuple
+
+from fubini import storage
+from fubini.circuit import Circuit, compile, load
+from fubini.circuits.nodes import Node
+from fubini.contents import Compilation, Options
+from fubini.errors import FubiniError
+from fubini.model.formats.places import excerpt, within
+from fubini.model.logic import conjoin
+from fubini.model.model import Model, read
+from fubini.model.terms import Term
+from fubini.recoin import Report
+from fubini.settings import Settings
+
+
+class Structure(NamedTuple):
+    """A circuit that need not have been integrated."""
+
+    root: Node
+    report: Report | None
+
+
+class Source:
+    """A model or a saved circuit. Opening one is quick, so that mistakes in the arguments show before any long work."""
+
+    def __init__(self, arguments: Namespace) -> None:
+        self._options = Options(arguments.exact, arguments.max_width, arguments.literals)
+        self._settings: dict[str, Any] = {
+            "timeout": arguments.timeout,
+            "memory_limit": arguments.memory_limit,
+            "executor": arguments.executor,
+            "progress": True,
+        }
+        self._saved: Circuit | None = None
+        if storage.is_circuit(arguments.file):
+            self._saved = load(arguments.file, **self._settings)
+            _refuse_contradictions(self._saved, arguments)
+        elif arguments.literals is not None and arguments.max_width is None:
+            raise FubiniError("--literals is an option of ReCoIn, so it needs --max-width")
+        self.model: Model = self._saved.model if self._saved else read(arguments.file, arguments.over)
+        self._evidence = self.formulas("--given", arguments.given)
+
+    def formulas(self, option: str, texts: list[str]) -> list[Term]:
+        """Return the formulas that were given to an option."""
+        formulas = []
+        for text in texts:
+            with within(f"{option} {excerpt(text)!r}"):
+                formulas.append(self.model.formula(text))
+        return formulas
+
+    def circuit(self) -> Circuit:
+        """Return the integrated circuit, conditioned on any evidence."""
+        circuit = self._saved or compile(self.model, **self._options._asdict(), **self._settings)
+        return circuit.condition(conjoin(self._evidence)) if self._evidence else circuit
+
+    def structure(self) -> Structure:
+        """Return the circuit without integrating it, which works far beyond the widths that can be integrated."""
+        if self._saved:
+            return Structure(self._saved.root, self._saved.report)
+        settings = Settings(**self._settings)
+        compilation = Compilation(self._options, settings.spread)
+        with settings.call(compilation.width):
+            contents = compilation.build(self.model, {})
+        return Structure(contents.engine.root, contents.fit.report if contents.fit else None)
+
+
+def _refuse_contradictions(circuit: Circuit, arguments: Namespace) -> None:
+    """Raise unless a saved circuit is what the options ask for."""
+    model, report, width = circuit.model, circuit.report, arguments.max_width
+    over = model.reals if model.over is None else model.over
+    if arguments.exact and not circuit.exact:
+        option, fact = "--exact", "was compiled without it"
+    elif arguments.over is not None and set(arguments.over) != set(over):
+        option, fact = "--over", f"integrates over {excerpt(', '.join(over)) or 'no real'}"
+    elif width is not None and (circuit.width != width if report else circuit.width > width):
+        option, fact = "--max-width", f"has width {circuit.width}"
+    elif arguments.literals is not None and (not report or report.literals != arguments.literals):
+        option, fact = "--literals", f"has {report.literals} for each cut" if report else "has no cuts"
+    else:
+        return
+    raise FubiniError(
+        f"{option} contradicts the saved circuit {arguments.file}, which {fact}: drop it, or start from the model file"
+    )
