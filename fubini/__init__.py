@@ -4,10 +4,12 @@ from fubini.circuit import Circuit, compile, load
 from fubini.errors import BudgetError, FubiniError, MassError, ModelError
 from fubini.marginals import Marginal
 from fubini.model.model import Model, read
+from fubini.recoin import ConvergenceError
 
 __all__ = [
     "BudgetError",
     "Circuit",
+    "ConvergenceError",
     "FubiniError",
     "Marginal",
     "MassError",

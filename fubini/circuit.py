@@ -115,7 +115,7 @@ class Circuit:
             return centre(self._contents.corrected(self._masses([self.model.formula(query)])[0]))
 
     def _masses(self, formulas: Iterable[Term]) -> list[Number]:
-        return self._contents.engine.integrals([self._contents.restate(formula) for formula in formulas])
+        return self._contents.masses(formulas)
 
     def _normaliser(self) -> fmpq:
         """Return the engine's total mass, if the model has a distribution."""

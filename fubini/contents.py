@@ -1,7 +1,7 @@
 """What a circuit is made of, and how that is built from a model."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from fubini.compiler.problem import flattening_equalities, prepare
 from fubini.engine import Engine
 from fubini.errors import FubiniError, ModelError
 from fubini.integration.algebra import Number, is_zero
-from fubini.model.logic import conjoin
+from fubini.model.logic import conjoin, negate
 from fubini.model.model import Model
 from fubini.model.rewriting import factorize
 from fubini.model.terms import Term
@@ -41,6 +41,19 @@ class Contents:
         if self.fit:
             return self.fit.restate(term, self.engine.problem)
         return self.engine.problem.restate(term)
+
+    def masses(self, formulas: Iterable[Term]) -> list[Number]:
+        """Return the engine's mass of each formula over the model's variables."""
+        pairs = [(formula, self.restate(formula)) for formula in formulas]
+        if not self.fit:
+            return self.engine.integrals([restated for _, restated in pairs])
+        return [self.engine.integrals([r])[0] if self.engine.suits(r) else self._refitted(f) for f, r in pairs]
+
+    def _refitted(self, formula: Term) -> Number:
+        """Return the mass of a formula that would widen the circuit, from fits with it and with its negation."""
+        sides = [Compilation(self.options, self.engine.spread).condition(self, f, {}) for f in (formula, negate(formula))]
+        holds, fails = (side.corrected(side.engine.total()) for side in sides)
+        return holds if is_zero(holds) else self.engine.total() * holds / (holds + fails)
 
     def corrected(self, mass: Number) -> Number:
         """Return a mass of the engine's as one of the model's."""
@@ -73,7 +86,7 @@ class Compilation:
         begin("compiling")
         exact, max_width, literals = self.options
         problem = prepare(model, observed)
-        self.engine = like.derive(problem) if like else Engine(problem, exact, max_width is not None, self.spread)
+        self.engine = like.derive(problem) if like else Engine(problem, exact, spread=self.spread)
         if max_width is None:
             return Contents(model, observed, self.options, self.engine.compile())
         if self.engine.compile_within(max_width):

@@ -53,7 +53,7 @@ class Engine:
         self._integrators: dict[int, Integrator] = {}
         self._outsides: dict[int, Outside] = {}
         self._search: Search | None = None
-        self._inherited: dict[Node, Value] = {}
+        self.inherited: dict[Node, Value] = {}  # values from a related circuit, for the first level
 
     def compile(self) -> "Engine":
         """Compile the problem."""
@@ -63,17 +63,24 @@ class Engine:
 
     def compile_within(self, max_width: int) -> bool:
         """Compile the problem if its circuit is no wider than a limit, and tell whether it is."""
-        self._search = self.search(self.problem.factors)
-        # Decisions can make a circuit narrower than its order, but hardly by more, and a wide one is slow to compile.
-        return self._search.width <= max_width + 2 and self.compile().root.width <= max_width
+        begin("compiling")
+        for self.narrow in (False, True):
+            self._search = self.search(self.problem.factors)
+            # Decisions can make a circuit narrower than its order, but hardly by more; a wide one is slow to compile.
+            if self._search.width <= max_width + 2 and self.compile().root.width <= max_width:
+                return True
+        return False
+
+    def suits(self, weight: Term) -> bool:
+        """Tell whether a restated weight ties no reals that the circuit keeps apart."""
+        self._search = self._search or self.search(self.problem.factors)
+        return self._search.suits(factorize([weight]))
 
     def adopt(self, root: Node) -> "Engine":
         """Take a node of the builder as the circuit of the problem."""
         self.root, self.width, self.own = root, root.width, self.builder.copy()
+        self._integrators, self._outsides = {}, {}
         self.accuracies = [None] if self.exact else ladder(root.integrated)
-        self.integrator(0).values.update(self._inherited)
-        self.integrator(0).keep(set(self.own.table.values()))
-        self._inherited = {}
         return self
 
     def derive(self, problem: Problem) -> "Engine":
@@ -81,7 +88,7 @@ class Engine:
         engine = Engine(problem, self.exact, self.narrow, self.spread)
         engine.parameters = self.parameters
         if all(self.problem.box.get(name) == bounds for name, bounds in problem.box.items()):
-            engine.builder, engine._inherited = self.own.copy(), self.integrator(0).values
+            engine.builder, engine.inherited = self.own.copy(), self.integrator(0).values
         return engine
 
     def search(self, factors: Sequence[Term], **options: Any) -> Search:
@@ -96,6 +103,10 @@ class Engine:
         if level not in self._integrators:
             algebra = Algebra.for_width(self.builder.box, self.accuracies[level], self.root.width)
             self._integrators[level] = Integrator(algebra, self.parameters, self.spread)
+            if not level and self.inherited:
+                own = set(self.own.table.values())
+                self._integrators[0].values.update({n: v for n, v in self.inherited.items() if n in own})
+                self.inherited = {}
         return self._integrators[level]
 
     def outside(self, level: int) -> Outside:
@@ -159,8 +170,7 @@ class Engine:
     def _compile_with(self, weight: Term) -> Node:
         begin("compiling")
         extra = factorize([weight])
-        self._search = self._search or self.search(self.problem.factors)
-        if self._search.suits(extra):
+        if self.suits(weight) and self._search:
             return self._search.compile(extra)
         return self.search([*self.problem.factors, *extra]).compile()
 

@@ -17,22 +17,22 @@ class Couplings:
     """The variables of each factor, the groups of tied reals, and the long sums.
 
     A *long sum* is a linear form in three or more reals that no other form overlaps much. It ties nothing, because
-    a convolution may take it apart.
+    a convolution may take it apart. Nor does a weight over more than `max_tied` reals.
     """
 
-    def __init__(self, factors: Sequence[Term], by_term: bool = True) -> None:
+    def __init__(self, factors: Sequence[Term], max_tied: float = MAX_TIED_BY_WEIGHT) -> None:
         self.scopes: list[list[str]] = []
         self.ties: dict[tuple[str, ...], None] = {}
         self._forms: dict[Form, None] = {}
         for factor in factors:
             tick()
-            self.scopes.append(self._scan(factor, by_term))
+            self.scopes.append(self._scan(factor, max_tied))
         self.long_sums = _isolated(list(self._forms))
         for form in self._forms:
             if form not in self.long_sums:
                 self.ties[tuple([name for name, _ in form])] = None
 
-    def _scan(self, factor: Term, by_term: bool) -> list[str]:
+    def _scan(self, factor: Term, max_tied: float) -> list[str]:
         """Record the ties in a factor, and return its variables in order of appearance."""
         names: dict[str, bool] = {}  # whether each is a real
         mixes = False
@@ -51,11 +51,11 @@ class Couplings:
                     self._forms[term.form] = None
                 elif len(reals) > 1:
                     mixes = mixes or type(term) is not Atom
-                    if len(reals) <= MAX_TIED_BY_WEIGHT or not by_term:
+                    if len(reals) <= max_tied:
                         self.ties[reals] = None
         if mixes and not factor.is_formula:
             reals = tuple([name for name, is_real in names.items() if is_real])
-            if len(reals) <= MAX_TIED_BY_WEIGHT or not by_term:
+            if len(reals) <= max_tied:
                 self.ties[reals] = None
         return list(names)
 

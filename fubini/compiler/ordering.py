@@ -40,8 +40,9 @@ class _Graph:
 
     def tie(self, group: Collection[int]) -> None:
         for v in group:
-            self.tied[v].update(group)
-            self.tied[v].discard(v)
+            for neighbours in (self.tied[v], self.linked[v]):
+                neighbours.update(group)
+                neighbours.discard(v)
 
     def cost(self, v: int) -> float:
         """Return about the logarithm of the work of eliminating a variable now."""
@@ -122,9 +123,7 @@ def elimination_order(
         graph.link([number[name] for name in group])
     for tie in couplings.ties:
         tick()
-        members = [number[name] for name in tie]
-        graph.link(members)
-        graph.tie(members)
+        graph.tie([number[name] for name in tie])
     # Among equals, the first to appear is decided first, which suits a wide formula's own structure.
     appearance = dict.fromkeys(itertools.chain(*sorted(couplings.scopes, key=len, reverse=True), names))
     remaining = {number[name]: None for name in reversed(appearance) if name not in kept}
@@ -135,6 +134,16 @@ def elimination_order(
         rivals.append((*rival.minimum_fill(dict(remaining)), rival.width))
     core, _, width = min([(*graph.greedy(remaining), graph.width), *rivals], key=lambda candidate: candidate[1])
     return [names[v] for v in order + core], width
+
+
+def width_of(ties: Sequence[Sequence[str]]) -> int:
+    """Return the width that some groups of tied reals would bring."""
+    number = {name: v for v, name in enumerate(dict.fromkeys(itertools.chain(*ties)))}
+    graph = _Graph(len(number), len(number), 0)
+    for tie in ties:
+        graph.tie([number[name] for name in tie])
+    graph.greedy(dict.fromkeys(number.values()))
+    return graph.width
 
 
 def elimination_tree(order: Sequence[str], scopes: Iterable[Iterable[str]]) -> tuple[list[str], list[int]]:

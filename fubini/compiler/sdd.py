@@ -70,7 +70,7 @@ def to_sdd(problem: Problem) -> SupportSdd:
     try:
         from pysdd.sdd import SddManager, Vtree
     except ImportError:
-        raise FubiniError("an SDD needs PySDD, which is in the extra `sdd`: pip install 'fubini[sdd]'") from None
+        raise FubiniError("an SDD needs PySDD, which is in the extra `sdd`: pip install '.[sdd]'") from None
     begin("building the SDD")
     formulas = _without_comparisons([factor for factor in problem.factors if factor.is_formula], problem)
     atoms = [term for term in subterms(*formulas) if type(term) is Atom]

@@ -1,5 +1,6 @@
 """The top-down search, whose trace is the circuit."""
 
+import math
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from flint import fmpq
@@ -8,7 +9,7 @@ from fubini.budget import tick
 from fubini.circuits.builder import Builder
 from fubini.circuits.nodes import ZERO, Node
 from fubini.compiler.components import Component, Forest
-from fubini.compiler.couplings import Couplings
+from fubini.compiler.couplings import MAX_TIED_BY_WEIGHT, Couplings
 from fubini.compiler.diagrams import Diagrams
 from fubini.compiler.ordering import elimination_order, elimination_tree
 from fubini.compiler.regions import Region
@@ -25,7 +26,7 @@ from fubini.walk import Recursion, run
 class Search:
     """Compiles a product of factors, alone or with further factors that reuse its components.
 
-    The reals in `kept` are not integrated. `narrow` is as in `elimination_order`. Without `by_term`, no weight is
+    The reals in `kept` are not integrated. With `narrow`, a small width counts above all else. Without `by_term`, no weight is
     split into its summands, so that every sum in the circuit is over disjoint events.
     """
 
@@ -40,7 +41,7 @@ class Search:
         narrow: bool = False,
         by_term: bool = True,
     ) -> None:
-        couplings = Couplings(factors, by_term)
+        couplings = Couplings(factors, math.inf if not by_term else 2 if narrow else MAX_TIED_BY_WEIGHT)
         order, self.width = elimination_order(reals, booleans, couplings, kept, narrow)
         names, first = elimination_tree(order, couplings.scopes)
         self.builder, self.by_term = builder, by_term

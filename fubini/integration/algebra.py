@@ -16,18 +16,22 @@ from flint import arb, fmpq
 from fubini.integration.enclosures import Enclosure, enclose, release
 from fubini.integration.exact.bands import exact_message
 from fubini.integration.exact.cells import Cells, on_axis
-from fubini.integration.exact.lines import UNIT, Line
+from fubini.integration.exact.lines import NOTHING, UNIT, Line
 from fubini.integration.floating import arithmetic
 from fubini.integration.floating.accuracy import Accuracy
 from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.fitting import compress
-from fubini.integration.floating.messages import Kernel, message
+from fubini.integration.floating.kernels import Kernel
+from fubini.integration.floating.messages import message
 from fubini.model.polytopes import cuboid
 from fubini.model.terms import Box, Interval
 
 Number: TypeAlias = fmpq | arb
 Value: TypeAlias = fmpq | arb | Line | Curve | Cells | Enclosure
 
+_OVERHEAD_BITS = 64
+_BITS_PER_PIECE = 6000
+_MAX_BITS = 20_000_000
 _MANY_TERMS = 12  # overlapping cells in a plane that are worth an overlay
 _MAX_KERNEL_DEGREE = 24  # beyond it, monomials in floats cancel too much
 
@@ -78,14 +82,17 @@ class Algebra:
         return value
 
     def _is_heavy(self, line: Line) -> bool:
-        pieces, degree = len(line.polynomials), line.degree
-        if pieces > 8 and pieces * degree**2 > 12_000 * self.patience and degree > 32:
-            return True
-        if pieces <= self.patience:
+        """Tell whether the next exact step on a line would cost more than one in floats."""
+        pieces, terms = len(line.polynomials), line.degree + 1
+        bits = max([polynomial.denom().bit_length() for polynomial in line.polynomials[:: 1 + pieces // 4]])
+        size = pieces * terms * (bits + _OVERHEAD_BITS)
+        if pieces <= 4 and bits <= 32 * terms:  # the volumes of orderings, whose zeros of high order floats dread
+            return size > _MAX_BITS
+        if pieces <= self.patience and size <= _BITS_PER_PIECE * self.patience:
             return False
-        # Breakpoints on a coarse lattice coincide rather than multiply, and merging could not remove them.
+        # Separate bumps on a coarse lattice, as in subset sums, coincide rather than multiply, and never merge.
         lattice = math.lcm(*[int(point.q) for point in line.points[:64]]) * (line.points[-1] - line.points[0])
-        return bool(lattice > 50_000)
+        return lattice > 50_000 or line.polynomials.count(NOTHING) < 4 or size > _MAX_BITS
 
     def multiply(self, left: Value, right: Value) -> Value:
         """Return a product."""
@@ -96,7 +103,7 @@ class Algebra:
         if isinstance(left, Line | Curve) and isinstance(right, Line | Curve) and left.name == right.name:
             if isinstance(left, Line) and isinstance(right, Line):
                 return left.combine(right, operator.mul)
-            return arithmetic.multiply(self.curve(left), self.curve(right), self._accuracy)
+            return arithmetic.multiply(self.curve(left), self.curve(right), self.rounding)
         if not isinstance(left, Line | Cells) or not isinstance(right, Line | Cells):
             return self._enclosed(self.multiply, left, right)
         return _cells(left).times_line(right) if isinstance(right, Line) else _cells(left).times(right)
@@ -126,7 +133,7 @@ class Algebra:
         if isinstance(left, Line | Curve) and isinstance(right, Line | Curve) and left.name == right.name:
             if isinstance(left, Line) and isinstance(right, Line):
                 return left.combine(right, operator.add)
-            return arithmetic.add(self.curve(left), self.curve(right), self._accuracy)
+            return arithmetic.add(self.curve(left), self.curve(right), self.rounding)
         if not isinstance(left, Line | Cells) or not isinstance(right, Line | Cells):
             return self._enclosed(self.add, left, right)
         return _cells(left).plus(_cells(right))
@@ -167,7 +174,7 @@ class Algebra:
             axis = kernel.names.index(name)
             if kernel not in self._kernels[axis]:
                 self._kernels[axis][kernel] = Kernel(kernel.overlaid(), axis, density.dtype)
-            return message(self._kernels[axis][kernel], density, self._accuracy)
+            return message(self._kernels[axis][kernel], density, self.rounding)
         if isinstance(kernel, Cells) and not isinstance(density, Curve):
             return exact_message(kernel, density if narrow else constant_line(name, kernel.box[name]))
         return self._enclosed(lambda *parts: self._integrate(list(parts), name), kernel, *narrow)
@@ -181,10 +188,11 @@ class Algebra:
         """Apply an exact operation to the centres of the operands, and to their upper bounds."""
         enclosures = [enclose(operand) for operand in operands]
         centre, upper = operation(*[e.centre for e in enclosures]), operation(*[e.upper for e in enclosures])
-        return release(Enclosure(centre, upper), self._accuracy)  # type: ignore[arg-type]
+        return release(Enclosure(centre, upper), self.rounding)  # type: ignore[arg-type]
 
     @property
-    def _accuracy(self) -> Accuracy:
+    def rounding(self) -> Accuracy:
+        """The accuracy, where there is a curve."""
         assert self.accuracy, "nothing is rounded in exact arithmetic"
         return self.accuracy
 

@@ -10,6 +10,7 @@ from fubini.integration.enclosures import Enclosure, enclose
 from fubini.integration.exact import splines
 from fubini.integration.exact.cells import Cells, context, on_axis
 from fubini.integration.exact.lines import Line
+from fubini.integration.floating.arithmetic import crop
 from fubini.integration.floating.curves import Curve
 from fubini.model.arithmetic import form_range
 from fubini.model.polytopes import clip, cuboid
@@ -54,6 +55,17 @@ def convolve(algebra: Algebra, summands: Sequence[Summand], name: str) -> Value:
             return splines.density(prepared, name, _range(summands))
     density = partial_sums(algebra, sorted(summands, key=lambda summand: isinstance(summand[1], Line)))[-1]
     return density.renamed(name)
+
+
+def complement(algebra: Algebra, outside: Line | Curve, summands: Sequence[Summand], index: int) -> Line | Curve:
+    """Return what a weight on a sum, and the other summands, multiply the density of one summand by."""
+    a, own = summands[index]
+    others = [(-b, density) for i, (b, density) in enumerate(summands) if i != index]
+    spread = convolve(algebra, [(1, outside), *others], own.name)
+    if not isinstance(spread, Line | Curve):
+        return as_density(algebra, spread, own.name)
+    spread = spread.stretched(fmpq(1, a))
+    return spread.cropped(own.bounds) if isinstance(spread, Line) else crop(spread, own.bounds, algebra.rounding)
 
 
 def integrate_sum(algebra: Algebra, summands: Sequence[Summand], weight: Line | Curve) -> fmpq | None:

@@ -62,6 +62,12 @@ class Integrator:
         """Drop the values of all other nodes."""
         self.values = {node: value for node, value in self.values.items() if node in wanted}
 
+    def with_parameters(self, parameters: Mapping[int, Line], fixed: Container[Node]) -> "Integrator":
+        """Return the pass for other parameters, which keeps the values of the nodes that depend on none."""
+        integrator = Integrator(self.algebra, parameters, self.spread)
+        integrator.values.update({node: value for node, value in self.values.items() if node in fixed})
+        return integrator
+
     def indicator(self, atom: Atom, holds: bool) -> Value:
         """Return the function that is one where a literal holds."""
         return self._compute(Decision(atom, (ONE, ZERO) if holds else (ZERO, ONE)))

@@ -10,7 +10,7 @@ from flint import fmpq
 from fubini.budget import tick
 from fubini.circuits.nodes import Choice, Convolution, Decision, Integral, Node, Sum, nodes
 from fubini.integration.algebra import Number, Value, is_zero
-from fubini.integration.convolution import as_density
+from fubini.integration.convolution import as_density, complement
 from fubini.integration.exact.lines import Line
 from fubini.integration.floating.curves import Curve
 from fubini.integration.integrator import Integrator, operands
@@ -25,19 +25,18 @@ class Outside:
         self.integrator, self.algebra = integrator, integrator.algebra
         self.parents: dict[Node, list[tuple[Node, int]]] = {}
         self.homes: dict[str, list[Node]] = {}
-        self.blocks: dict[Node, set[str]] = {}  # the variables inside each node that the pass does not enter
+        self.regions: dict[Node, set[str]] = {}  # the variables of each closed region, which the pass does not enter
         self._outside: dict[Node, Value] = {root: fmpq(1)}
         self._shares: dict[tuple[Node, int], Value] = {}
         self._densities: dict[str, Line | Curve] = {}
         for node in postorder((root,), self._enter):
-            if node in self.blocks or isinstance(node, Integral | Choice):
-                for name in self.blocks.get(node) or (node.name,):  # type: ignore[attr-defined]
-                    self.homes.setdefault(name, []).append(node)
+            for name in self.regions.get(node) or _bound_at(node):
+                self.homes.setdefault(name, []).append(node)
 
     def _enter(self, node: Node) -> Sequence[Node]:
         tick()
-        if type(node) is Convolution or (type(node) is Integral and self.integrator.is_region(node)):
-            self.blocks[node] = {name for part in nodes(node) for name in _bound_at(part)}
+        if type(node) is Integral and self.integrator.is_region(node):
+            self.regions[node] = {name for part in nodes(node) for name in _bound_at(part)}
             return ()
         below = operands(node)
         for index, operand in enumerate(below):
@@ -54,20 +53,26 @@ class Outside:
         """Return what one parent adds to the outside value of its operand."""
         if (parent, index) not in self._shares:
             tick()
-            below, factors = operands(parent), [self.of(parent)]
-            if type(parent) is Decision:
+            below, factors, scope = operands(parent), [self.of(parent)], _inner_scope(parent)
+            if type(parent) is Convolution:
+                factors, scope = [self._complement(parent, index)], frozenset([parent.form[index][0]])
+            elif type(parent) is Decision:
                 factors.append(self.integrator.indicator(parent.atom, holds=not index))
             elif not isinstance(parent, Sum):
                 factors += map(self.integrator.value, below[:index] + below[index + 1 :])
-            share = self.algebra.contract(factors, _inner_scope(parent) - below[index].scope)
+            share = self.algebra.contract(factors, scope - below[index].scope)
             self._shares[parent, index] = self.algebra.lightened(share)
         return self._shares[parent, index]
+
+    def _complement(self, node: Convolution, index: int) -> Line | Curve:
+        outside = as_density(self.algebra, self.of(node), node.name)
+        return complement(self.algebra, outside, self.integrator.summands(node), index)
 
     def _meeting(self, names: Collection[str]) -> list[Node] | None:
         """Return the homes of one of some variables, if they all have the others in scope."""
         for name in names:
             homes = self.homes.get(name, [])
-            if all([home not in self.blocks and _inner_scope(home).issuperset(names) for home in homes]):
+            if all([home not in self.regions and _inner_scope(home) >= set(names) - {name} for home in homes]):
                 return homes
         return None
 
@@ -84,6 +89,9 @@ class Outside:
 
     def _density_at(self, home: Node, name: str) -> Value:
         below = operands(home)
+        if type(home) is Convolution:
+            index = _bound_at(home).index(name)
+            return self.algebra.multiply(self._complement(home, index), self.integrator.value(below[index]))
         narrow = [index for index, operand in enumerate(below) if operand.scope == {name}]
         if narrow:  # its share serves the nodes below as well
             return self.algebra.multiply(self._share(home, narrow[0]), self.integrator.value(below[narrow[0]]))
@@ -106,7 +114,7 @@ class Outside:
 
     def is_chosen_locally(self, name: str) -> bool:
         """Tell whether the pass reaches every decision on a Boolean."""
-        return self.blocks.keys().isdisjoint(self.homes.get(name, ()))
+        return self.regions.keys().isdisjoint(self.homes.get(name, ()))
 
     def mass(self, name: str, value: bool) -> Number:
         """Return the mass of one value of a Boolean that is chosen locally."""
@@ -120,7 +128,7 @@ class Outside:
     def share_regions(self, reals: Sequence[str]) -> bool:
         """Tell whether some reals are in one closed region on every path."""
         homes = self.homes.get(reals[0], ())
-        return all([type(home) is Integral and self.blocks.get(home, set()).issuperset(reals) for home in homes])
+        return all([self.regions.get(home, set()).issuperset(reals) for home in homes])
 
     def in_regions(self, name: str, weights: Sequence[Node]) -> list[Number]:
         """Return the value of the circuit times each plain weight on reals that share regions with this one."""

@@ -21,6 +21,11 @@ class Side(NamedTuple):
     slope: fmpq
     offset: fmpq
 
+    def ends(self, band: "Band") -> tuple[fmpq, fmpq]:
+        """Return x at the start and at the end of a band."""
+        _, slope, offset = self
+        return (slope * band.start + offset, slope * band.end + offset) if slope else (offset, offset)
+
 
 class Band(NamedTuple):
     """The trapezoid between two sides, for y from `start` to `end`."""
@@ -29,6 +34,10 @@ class Band(NamedTuple):
     end: fmpq
     lower: Side
     upper: Side
+
+    def thickness(self, y: fmpq) -> fmpq:
+        """Return the distance between the sides."""
+        return (self.upper.slope - self.lower.slope) * y + self.upper.offset - self.lower.offset
 
 
 @cached_if_small
@@ -91,7 +100,7 @@ def _along(
         value = weight * primitive[bisect_left(points, offset, 1) - 1](offset)
         return [(band.start, value), (band.end, -value)] if value else []
     order = 1 if slope > 0 else -1
-    low, high = (slope * band.start + offset, slope * band.end + offset)[::order]
+    low, high = side.ends(band)[::order]
     first, last = bisect_right(points, low), bisect_left(points, high)
     starts = [band.start, *[(point - offset) / slope for point in points[first:last][::order]], band.end]
     x = fmpq_poly([offset, slope])

@@ -80,6 +80,10 @@ class Line:
         """Return the same function of another real."""
         return Line(name, self.points, self.polynomials)
 
+    def cropped(self, bounds: Interval) -> "Line":
+        """Return the function on narrower bounds."""
+        return Line.joined(self.name, bounds[0], [(high, polynomial) for _, high, polynomial in self.pieces(*bounds)])
+
     def scaled(self, factor: fmpq) -> "Line":
         """Return the product with a number."""
         return Line(self.name, self.points, [polynomial * factor for polynomial in self.polynomials])

@@ -20,7 +20,8 @@ class Accuracy(NamedTuple):
     floor: float
     graded: bool = False
     dtype: Any = "float64"
-    terms: int = 14
+    terms: int = 12  # the most in a series
+    few_pieces: int = 48  # so many cost hardly more than one, and are not worth merging
 
 
 def ladder(steps: int) -> list[Accuracy | None]:

@@ -12,8 +12,10 @@ from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.fitting import Sample, fit
 from fubini.integration.floating.grids import magnitude, overlay, rational, rounded
 from fubini.integration.floating.series import Array, from_monomials, rule, transform
+from fubini.model.terms import Interval
 
 _TWO = fmpq(2)
+_KEPT_BITS = 128
 
 
 def _together(left: Curve, right: Curve, extra: Array, terms: int) -> tuple[Array, Array, list[tuple[Array, Array]]]:
@@ -49,6 +51,17 @@ def add(left: Curve, right: Curve, accuracy: Accuracy) -> Curve:
     return fit(left.name, sample, accuracy)
 
 
+def crop(curve: Curve, bounds: Interval, accuracy: Accuracy) -> Curve:
+    """Return a curve on narrower bounds."""
+
+    def sample(extra: Array) -> Sample:
+        points, widths, ranks, values, alive = curve.refined(np.append(bounds, extra), rule(curve.terms, curve.dtype))
+        kept = slice(*ranks[:2])
+        return Sample.at_nodes(points[ranks[0] : ranks[1] + 1], widths[kept], values[kept], alive[kept], curve.exponent)
+
+    return fit(curve.name, sample, accuracy)
+
+
 def ends(number: fmpq | arb) -> tuple[fmpq, fmpq]:
     """Return the centre and the radius of a number."""
     return (number.mid().fmpq(), number.rad().fmpq()) if isinstance(number, arb) else (number, fmpq(0))
@@ -80,27 +93,27 @@ def to_curve(line: Line, accuracy: Accuracy) -> Curve:
         monomials, exponent = _centred([line.polynomials[i] for i in pieces], points, lengths, terms, accuracy.dtype)
         series = np.zeros((len(pieces), 2, terms), accuracy.dtype)
         series[:, 0] = monomials @ from_monomials(terms, accuracy.dtype)
-        series[:, 1, 0] = abs(monomials).sum(axis=1) * np.finfo(accuracy.dtype).eps
-        head = min(terms, 2 * accuracy.terms)
-        values = transform(series[:, :, :head], rule(head + 1, accuracy.dtype).to_values[:head])
+        series[:, 1, 0] = abs(monomials).sum(axis=1) * (2 * np.finfo(accuracy.dtype).eps)
         alive = np.array([bool(line.polynomials[i]) for i in pieces])
-        return Sample(points, rounded(lengths, accuracy.dtype), values, series, alive, exponent)
+        return Sample(points, rounded(lengths, accuracy.dtype), series, alive, exponent)
 
     return fit(line.name, sample, accuracy)
 
 
 def _centred(polynomials: list[fmpq_poly], points: Array, lengths: Array, terms: int, dtype: Any) -> tuple[Array, int]:
     """Return the coefficients of each piece moved to [-1, 1], and the power of two that they are scaled by."""
-    local = []
+    rows, shifts = [], []
     for polynomial, start, half in zip(polynomials, points, lengths / 2):
         tick()
-        local.append(polynomial(fmpq_poly([start + half, half])))
-    sizes = [int(p.numer().height_bits() - p.denom().bit_length()) for p in local if p]
-    exponent = max(sizes, default=0)
-    # Each piece is scaled apart at first, since the widest floats have more range than the conversion to them.
-    shifts = [int(p.numer().height_bits() - p.denom().bit_length()) for p in local]
-    rows = [(p / _TWO**shift).coeffs() + [fmpq(0)] * (terms - len(p)) for p, shift in zip(local, shifts)]
-    return np.ldexp(rounded(rows, dtype), np.array(shifts)[:, None] - exponent), exponent
+        local = polynomial(fmpq_poly([start + half, half]))
+        numerator, denominator = local.numer(), int(local.denom())
+        # Integers of like size keep each piece in range, and save reducing each coefficient to lowest terms.
+        top, bottom = numerator.height_bits() - _KEPT_BITS, denominator.bit_length() - _KEPT_BITS
+        leading = [c >> top if top > 0 else c << -top for c in numerator.coeffs()]
+        rows.append([denominator >> bottom if bottom > 0 else denominator << -bottom, *leading, *[0] * (terms - len(leading))])
+        shifts.append(top - bottom if leading else -(2**30))
+    table, exponent = rounded(rows, dtype), max(shifts) if max(shifts) > -(2**30) else 0
+    return np.ldexp(table[:, 1:] / table[:, :1], np.array(shifts)[:, None] - exponent), exponent
 
 
 def to_lines(curve: Curve) -> tuple[Line, Line]:

@@ -57,9 +57,9 @@ class Curve:
         """Return values and errors at the nodes of a finer grid, where `ranks` are this one, and the pieces alive."""
         if len(points) == len(self.points):
             return transform(self.series, nodes.to_values[: self.terms]), self.alive
-        placement = place(points, widths, ranks, nodes.fractions)
-        series = self.series[placement.piece]
-        return evaluate(series, placement.local()), series[:, 1, 0] > 0
+        pieces, before, after = place(points, widths, ranks[:-1], ranks[1:], nodes.fractions)
+        series = self.series[pieces]
+        return evaluate(series, (before - after) / (before + after)), series[:, 1, 0] > 0
 
     def refined(self, extra: Array, nodes: Rule) -> tuple[Array, Array, Array, Array, Array]:
         """Add breakpoints. Return the points, the widths, the ranks of the new ones, and what `resample` does."""
@@ -84,6 +84,12 @@ class Curve:
             return self._ball(self._part(first, low, high), 1)
         total = self._part(first, low, self.points[first + 1]) + self._part(last, self.points[last], high)
         return self._ball(total + self.masses[first + 1 : last].sum(axis=0), last - first)
+
+    def bin_masses(self, edges: Array) -> Array:
+        """Return the integrals between some points from bound to bound, and their errors, without the exponent."""
+        nodes = rule(self.terms, self.dtype)
+        _, widths, ranks, values, _ = self.refined(edges, nodes)
+        return np.add.reduceat(transform(values, nodes.weights) * widths[:, None], ranks[:-1]).T
 
     def __call__(self, point: fmpq) -> arb:
         """Return the value at a point within the bounds; at a breakpoint, the one to its right."""

@@ -1,5 +1,6 @@
 """Fitting curves: pieces are split until short series fit them, and merged wherever one series fits two."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,18 +14,16 @@ from fubini.integration.floating.series import Array, chebyshev, rule, transform
 
 _MAX_SPLITTINGS = 400
 _MAX_PIECES = 500_000
-_FEW_PIECES = 24  # below this a curve's cost is all overhead, and merging is not worth its own
 _MERGE_ROUNDS = 3
-_GRADING = np.array([fmpq(1, 2**k) for k in range(1, 25)], object)
+_GRADING = np.array([fmpq(1, 8**k) for k in range(1, 13)], object)
 NO_POINTS = np.empty(0, object)
 
 
 class Sample(NamedTuple):
-    """A function that is a polynomial on each piece, as series of any length. `values` are those at the nodes."""
+    """A function that is a polynomial on each piece, as series of any length, with the pieces that may not be zero."""
 
     points: Array
     widths: Array
-    values: Array
     series: Array
     alive: Array
     exponent: int
@@ -32,8 +31,7 @@ class Sample(NamedTuple):
     @classmethod
     def at_nodes(cls, points: Array, widths: Array, values: Array, alive: Array, exponent: int) -> "Sample":
         """Return the sample with given values and errors at the nodes of a rule."""
-        series = transform(values, rule(values.shape[-1], values.dtype).to_series)
-        return cls(points, widths, values, series, alive, exponent)
+        return cls(points, widths, transform(values, rule(values.shape[-1], values.dtype).to_series), alive, exponent)
 
 
 def fit(name: str, sample: Callable[[Array], Sample], accuracy: Accuracy) -> Curve:
@@ -44,38 +42,49 @@ def fit(name: str, sample: Callable[[Array], Sample], accuracy: Accuracy) -> Cur
         with np.errstate(all="ignore"):
             drawn = sample(extra)
         sizes = abs(drawn.series)
-        peak = sizes.max()
-        if not np.isfinite(peak) or not drawn.widths.min() > 1e-290 or len(drawn.widths) > _MAX_PIECES:
+        tails = transform(sizes, _to_tails(sizes.shape[-1]))
+        peak = tails[:, :, 0].max()
+        if not peak < np.inf or not drawn.widths.min() > 1e-290 or len(drawn.widths) > _MAX_PIECES:
             break
-        allowed = _allowance(drawn.values, peak, accuracy)
         rounding = sizes[:, 0, : accuracy.terms] @ rule(accuracy.terms, sizes.dtype).rounding[: sizes.shape[-1]]
-        tails = sizes[:, 0, ::-1].cumsum(axis=1)[:, ::-1]
-        # The tail of a series is never smaller than the noise in it.
-        allowed_tail = np.maximum(allowed, rounding * 8)
-        terms = max(int((tails > allowed_tail[:, None] / 8).sum(axis=1).max()), 1)
-        unfit = rounding > allowed if accuracy.graded else np.zeros(len(allowed), bool)
-        if terms > accuracy.terms:
-            terms = accuracy.terms
-            # A tail that splitting has not removed may be noise from the operands, which their error covers.
-            inherited = abs(drawn.values[:, 1]).max(axis=1) * min(16.0 ** (attempt - 2), 4)
-            unfit |= tails[:, terms] > np.maximum(allowed_tail, inherited)
-        if not unfit.any():
+        allowed = _allowance(drawn.series, tails[:, 0, 0], peak, accuracy)
+        terms, unfit = _truncation(tails, np.maximum(allowed, 8 * rounding), accuracy.terms, attempt)
+        if accuracy.graded:
+            unfit = unfit | (rounding > allowed)
+        if not np.any(unfit):
             series = drawn.series[:, :, :terms].copy()
-            series[:, 1, 0] += sizes[:, :, terms:].sum(axis=(1, 2)) + rounding
+            series[:, 1, 0] += tails[:, 0, terms] + tails[:, 1, terms] + rounding
             return _normalised(name, drawn, series, peak)
-        extra = np.concatenate([extra, _cuts(drawn, unfit.nonzero()[0], accuracy.graded)])
+        extra = np.concatenate([extra, _cuts(drawn, np.nonzero(unfit)[0], accuracy.graded)])
     raise Imprecise
 
 
-def _allowance(values: Array, peak: float, accuracy: Accuracy) -> Array:
-    """Return the error that one step may add on each piece."""
-    lowest, highest = values[:, 0].min(axis=1), values[:, 0].max(axis=1)
-    size = np.maximum(highest, -lowest)
-    if accuracy.graded:  # a change of sign is a zero that no splitting resolves
-        size = np.where(lowest > 0, lowest, np.where(highest < 0, -highest, size))
-    floor = peak * max(values.dtype.type(accuracy.floor), np.finfo(values.dtype).tiny ** 0.9)
-    allowed = accuracy.tolerance * np.maximum(size, floor)
-    return np.maximum(allowed, values[:, 1].min(axis=1) / 4096)  # type: ignore[no-any-return]
+@functools.lru_cache(maxsize=64)
+def _to_tails(terms: int) -> Array:
+    """Return the matrix that sums a row from each place on, and from beyond its end."""
+    return np.tri(terms, terms + 1)
+
+
+def _truncation(tails: Array, allowed: Array, limit: int, attempt: int) -> tuple[int, Array | bool]:
+    """Return how many terms to keep, and which pieces the most that may be kept do not fit."""
+    terms = max(int((tails[:, 0] > allowed[:, None] / 8).any(axis=0).sum()), 1)
+    if terms <= limit:
+        return terms, False
+    # A tail that splitting has not removed may be noise from the operands, which their error covers.
+    return limit, tails[:, 0, limit] > np.maximum(allowed, tails[:, 1, 0] * min(16.0 ** (attempt - 2), 4))
+
+
+def _allowance(series: Array, sizes: Array, peak: float, accuracy: Accuracy) -> Array:
+    """Return the error that one step may add on each piece, given bounds on the pieces."""
+    floor = peak * max(accuracy.floor, np.finfo(series.dtype).tiny ** 0.9)
+    if not accuracy.graded:
+        return np.maximum(sizes, floor) * accuracy.tolerance
+    values = transform(series, chebyshev(np.linspace(-1, 1, 17, dtype=series.dtype), series.shape[-1]))
+    lowest, highest, noise = values[:, 0].min(axis=1), values[:, 0].max(axis=1), values[:, 1].max(axis=1) + sizes * 1e-13
+    # A change of sign is a zero that no splitting resolves.
+    least = np.where(np.minimum(-lowest, highest) > noise, sizes, np.maximum(lowest, -highest))
+    allowed: Array = np.maximum(np.maximum(least, floor) * accuracy.tolerance, values[:, 1].min(axis=1) / 256)
+    return allowed
 
 
 def _cuts(drawn: Sample, unfit: Array, graded: bool) -> Array:
@@ -102,12 +111,11 @@ def _normalised(name: str, drawn: Sample, series: Array, peak: float) -> Curve:
 
 def compress(curve: Curve, accuracy: Accuracy) -> Curve:
     """Merge neighbouring pieces, so that a chain of messages does not double them at every step."""
-    if len(curve.widths) <= _FEW_PIECES:
+    if len(curve.widths) <= accuracy.few_pieces:
         return curve
-    nodes = rule(accuracy.terms, curve.dtype)
     series = np.zeros((len(curve.widths), 2, accuracy.terms), curve.dtype)
     series[:, :, : curve.terms] = curve.series
-    allowed = _allowance(transform(series, nodes.to_values), 1.0, accuracy) * curve.alive
+    allowed = _allowance(series, abs(series[:, 0]).sum(axis=1), 1.0, accuracy) * curve.alive
     points, widths = curve.points, curve.widths.copy()
     untried = np.append(curve.alive[1:] == curve.alive[:-1], False)  # for the breakpoint after each piece
     for _ in range(_MERGE_ROUNDS):
@@ -115,7 +123,7 @@ def compress(curve: Curve, accuracy: Accuracy) -> Curve:
         lefts = _alternate(untried)
         if not len(lefts):
             break
-        pairs = lefts[:, None] + (0, 1)
+        pairs = lefts[:, None] + np.array([0, 1])
         merged, errors = _merge(series[pairs], widths[pairs], accuracy)
         limit = allowed[pairs].min(axis=1)
         fits = errors <= limit

@@ -1,6 +1,6 @@
 """Breakpoints, which stay exact in arrays of rationals. Only their differences are ever rounded."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from flint import arb, fmpq
@@ -68,28 +68,19 @@ def overlay(*grids: Array) -> tuple[Array, list[Array]]:
     return points[order[new]], places
 
 
-class Placement(NamedTuple):
-    """Nodes of a fine grid within a coarse one: the coarse piece, and the distances to its two ends."""
+def place(points: Array, widths: Array, starts: Array, ends: Array, fractions: Array) -> tuple[Array, Array, Array]:
+    """Place the pieces of a grid in longer stretches, each from the point of rank `starts[i]` to that of `ends[i]`.
 
-    piece: Array
-    left: Array
-    right: Array
-
-    def local(self) -> Array:
-        """Return the nodes in the coarse pieces' own coordinates."""
-        return (self.left - self.right) / (self.left + self.right)  # type: ignore[no-any-return]
-
-
-def place(points: Array, widths: Array, ranks: Array, fractions: Array) -> Placement:
-    """Place the nodes of the fine pieces between `ranks[0]` and `ranks[-1]` in the grid `points[ranks]`."""
-    piece = np.arange(len(ranks) - 1).repeat(ranks[1:] - ranks[:-1])
-    fine = np.arange(ranks[0], ranks[-1])
-    gaps = np.concatenate([fine, ranks[piece + 1]]), np.concatenate([ranks[piece], fine + 1])
+    Return a row for each piece of each stretch: the stretch, and the distances from the piece's nodes to its ends.
+    """
+    counts = ends - starts
+    stretch = np.arange(len(counts)).repeat(counts)
+    piece = np.arange(len(stretch)) + (ends - counts.cumsum())[stretch]
+    near, far = np.concatenate([starts[stretch], piece + 1]), np.concatenate([piece, ends[stretch]])
     # Most gaps are no piece or one; only longer ones need an exact subtraction.
-    length = gaps[0] - gaps[1]
-    distances = widths.take(gaps[1], mode="clip") * (length == 1)
+    length = far - near
+    gaps = widths.take(near, mode="clip") * length
     long = (length > 1).nonzero()[0]
-    distances[long] = rounded(points[gaps[0][long]] - points[gaps[1][long]], widths.dtype)
-    before, after = distances.reshape(2, -1, 1)
-    inside = widths[ranks[0] : ranks[-1], None] * fractions
-    return Placement(piece, before + inside, after + inside[:, ::-1])
+    gaps[long] = rounded(points[far[long]] - points[near[long]], widths.dtype)
+    inside = widths[piece, None] * fractions
+    return stretch, gaps[: len(piece), None] + inside, gaps[len(piece) :, None] + inside[:, ::-1]

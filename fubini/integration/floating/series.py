@@ -23,6 +23,15 @@ def chebyshev(points: Array, terms: int) -> Array:
     return basis[:terms]
 
 
+def powers(values: Array, count: int) -> Array:
+    """Return the first powers of some values, along a new first axis."""
+    result = np.empty((count, *values.shape), values.dtype)
+    result[0] = 1
+    for k in range(1, count):
+        np.multiply(result[k - 1], values, out=result[k])
+    return result
+
+
 def evaluate(series: Array, points: Array) -> Array:
     """Evaluate series of shape (piece, channel, term) at points of shape (piece, node)."""
     return series @ chebyshev(points, series.shape[-1]).transpose(1, 0, 2)  # type: ignore[no-any-return]

@@ -9,8 +9,7 @@ from flint import fmpq, fmpq_mpoly
 from fubini.budget import tick
 from fubini.integration.exact.cells import Cells
 from fubini.integration.floating.grids import magnitude
-from fubini.integration.floating.messages import powers
-from fubini.integration.floating.series import Array, rule
+from fubini.integration.floating.series import Array, powers, rule
 from fubini.integration.floating.tables import Table, at, invert
 from fubini.integration.sampling.choices import NegativeMass, choose, signed_log
 from fubini.model.polytopes import Polytope

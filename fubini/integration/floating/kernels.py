@@ -1,0 +1,77 @@
+"""Weights on an edge in floats. As in `bands`, x is the real that is integrated out and y the one that is left."""
+
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from fubini.integration.exact.bands import bands
+from fubini.integration.exact.cells import Cells, context
+from fubini.integration.floating.grids import frame, magnitude, rounded
+from fubini.integration.floating.series import Array, Rule, powers
+
+_TWO = fmpq(2)
+
+
+class Kernel:
+    """Disjoint cells of two reals as bands, each with its coefficients of `u**j * v**k` in the frames of x and y.
+
+    The coefficients come in channels: the weight, and its absolute value, which carries a curve's error. If terms can
+    cancel, a third has the absolute value of each term, to bound the rounding; and the error too, where the weight
+    changes sign.
+    """
+
+    def __init__(self, cells: Cells, axis: int, dtype: Any) -> None:
+        x, self.y = cells.names[axis], cells.names[1 - axis]
+        self.frames, self.dtype = (frame(cells.box[x]), frame(cells.box[self.y])), dtype
+        by_cell = [bands(polygon, axis) for polygon, _ in cells.terms]
+        self.bands = [band for found in by_cell for band in found]
+        self.heights = np.array([y for band in self.bands for y in band[:2]] + list(cells.box[self.y]), object)
+        self.corners = np.array([x for band in self.bands for side in band[2:] for x in side.ends(band)], object)
+        weights = self._coefficients(cells, axis).repeat(list(map(len, by_cell)), axis=0)
+        odd_powers = weights[:, 1::2].any() and cells.box[x][0] < self.frames[0][0]
+        odd_powers = odd_powers or (weights[:, :, 1::2].any() and cells.box[self.y][0] < self.frames[1][0])
+        self.keeps_sign, channels = True, [weights, weights]
+        if odd_powers or weights.min() < 0:
+            signs = self._signs(weights)
+            self.keeps_sign = bool(signs.all())
+            channels = [weights, weights * signs[:, None, None] * self.keeps_sign, abs(weights)]
+        self.weights = np.array(channels).transpose(1, 0, 2, 3)
+
+    def _coefficients(self, cells: Cells, axis: int) -> Array:
+        frames = self.frames[::-1] if axis else self.frames
+        polynomials = [polynomial for _, polynomial in cells.terms]
+        if any([*frames[0], *frames[1]]):
+            moved = [origin + _TWO**unit * t for (origin, unit), t in zip(frames, context(2).gens())]
+            polynomials = [polynomial.compose(*moved) for polynomial in polynomials]
+        places = [(i, int(m[axis]), int(m[1 - axis])) for i, p in enumerate(polynomials) for m in p.monoms()]
+        values = [coefficient for polynomial in polynomials for coefficient in polynomial.coeffs()]
+        self.exponent = max(map(magnitude, values))
+        where, unit = tuple(zip(*places)), _TWO**self.exponent
+        weights = np.zeros([max(indices) + 1 for indices in where], self.dtype)
+        weights[where] = rounded([value / unit for value in values], self.dtype)
+        return weights
+
+    def _signs(self, weights: Array) -> Array:
+        """Return the sign that the weight has on a grid across each band, or zero if it has both."""
+        share = np.linspace(0, 1, 2 * max(weights.shape[1:]) + 3)
+        along = np.array([1 - share, share])
+        u = along.T @ self._in_frame(self.corners, 0).reshape(-1, 2, 2) @ along
+        v = self._in_frame(self.heights[:-2], 1).reshape(-1, 2) @ along
+        by_power = weights @ powers(v, weights.shape[2]).transpose(1, 0, 2)
+        values = (powers(u, weights.shape[1]) * by_power.transpose(1, 0, 2)[:, :, None]).sum(axis=0)
+        lowest, highest = values.min(axis=(1, 2)), values.max(axis=(1, 2))
+        signs: Array = (lowest >= -1e-12 * highest) * 1 - (highest <= -1e-12 * lowest)
+        return signs
+
+    def _in_frame(self, points: Array, which: int) -> Array:
+        origin, unit = self.frames[which]
+        scaled: Array = np.ldexp(rounded(points - origin if origin else points, self.dtype), -unit)
+        return scaled
+
+    def monomials(self, points: Array, which: int, nodes: Rule) -> Array:
+        """Return the powers of u (0) or of v (1) at the nodes of a grid, by piece, channel, power and node."""
+        ends = self._in_frame(points, which)[:, None]
+        values = ends[:-1] * nodes.fractions[::-1] + ends[1:] * nodes.fractions
+        signed = powers(values, self.weights.shape[2 + which]).transpose(1, 0, 2)
+        return signed[:, None] if self.weights.shape[1] == 2 else np.stack([signed, signed, abs(signed)], axis=1)

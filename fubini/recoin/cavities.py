@@ -1,0 +1,113 @@
+"""What one pass over the relaxed circuit says about one cut."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from flint import fmpq
+
+from fubini.errors import MassError
+from fubini.integration.exact.lines import Line
+from fubini.integration.floating.curves import Curve
+from fubini.integration.floating.grids import overlay, rational, rounded
+from fubini.integration.floating.series import Array
+from fubini.recoin.compensations import Compensation
+
+_EVEN_STEPS = np.array([fmpq(k, 32) for k in range(33)], object)
+_TAIL_SHARE = 0.15  # of the thresholds, which are spread evenly so that no stretch of the support goes without
+_WEIGHT_BITS = 24
+
+
+class Cavity:
+    """The outside values of a cut's two step functions: the variable's and the copy's marginals, without them.
+
+    `support` is the indicator of the variable's own constraints.
+    """
+
+    def __init__(self, compensation: Compensation, outsides: Sequence[Curve], support: Line) -> None:
+        self.compensation, self.outsides, self.support = compensation, outsides, support
+        self.masses, self.lengths = self._bins(self._edges(compensation.thresholds))
+
+    def _edges(self, thresholds: Sequence[fmpq]) -> Array:
+        return np.array([self.support.points[0], *thresholds, self.support.points[-1]], object)
+
+    def _bins(self, edges: Array) -> tuple[Array, Array]:
+        """Return the two masses of each bin, on scales of their own, and its length within the support."""
+        values, errors = np.array([outside.bin_masses(edges) for outside in self.outsides]).transpose(1, 0, 2)
+        if (values < -4 * abs(errors)).any():
+            raise MassError(
+                f"the weight is negative in places around {self.compensation.variable!r}, and max_width needs a "
+                "distribution"
+            )
+        # A mass lost in its error stays positive, since a zero weight would shut its bin for good.
+        return np.maximum(values, abs(errors)), rounded(np.diff(self._measures(edges)), "float64")
+
+    def _measures(self, edges: Array) -> Array:
+        whole = len(self.support.polynomials) == 1
+        return edges if whole else np.array(list(map(self.support.cumulative, edges)), object)
+
+    def probabilities(self) -> Array:
+        """Return the probability of each literal: on the variable, on the copy, and in the remaining model."""
+        weights = np.array([self.compensation.weights, self.compensation.copy_weights], float)
+        shares = np.array([*(self.masses * weights), weights[0] * weights[1] * self.lengths]).cumsum(axis=1)
+        return shares[:, :-1] / np.maximum(shares[:, -1:], 1e-300)
+
+    def residual(self) -> float:
+        """Return how far the three are from matching."""
+        return float(np.ptp(self.probabilities(), axis=0).max(initial=0))
+
+    def marginal_at(self, probes: Sequence[fmpq]) -> Array:
+        """Return the variable's distribution function at some points, as the next step functions would make it."""
+        points, (ranks, _) = overlay(self._edges(probes), self._edges(self.compensation.thresholds))
+        belief = _belief(*self._bins(points)).cumsum()
+        return belief[ranks[1:] - 1] / max(belief[-1], 1e-300)  # type: ignore[no-any-return]
+
+    def overlap(self) -> fmpq:
+        """Return the integral of the remaining model."""
+        lengths = np.diff(self._measures(self._edges(self.compensation.thresholds)))
+        return sum(lengths * self.compensation.weights * self.compensation.copy_weights, fmpq(0))
+
+    def updated(self, damping: float) -> Compensation:
+        """Return the step functions for the next pass: each is the mean of the other side's outside value."""
+        weights = np.array([self.compensation.weights, self.compensation.copy_weights], float)
+        return self._with(self.compensation.thresholds, damping * weights + (1 - damping) * _means(self.masses, self.lengths))
+
+    def refined(self, literals: int) -> Compensation:
+        """Return step functions with up to so many thresholds, which share out the variable's mass evenly."""
+        low, high = self.support.bounds
+        points, _ = overlay(low + (high - low) * _EVEN_STEPS, *[outside.points for outside in self.outsides])
+        belief = _belief(*(bins := self._bins(points)))
+        even = bins[1] * (belief > 0)
+        if not belief.any():
+            return self._with((), np.zeros((2, 1)))
+        shares = np.append(0, (1 - _TAIL_SHARE) * belief / belief.sum() + _TAIL_SHARE * even / even.sum()).cumsum()
+        places = np.interp(np.arange(1, literals + 1) / (literals + 1), shares, np.arange(len(points)))
+        thresholds = tuple(_short(points, places))
+        return self._with(thresholds, _means(*self._bins(self._edges(thresholds))))
+
+    def _with(self, thresholds: tuple[fmpq, ...], weights: Array) -> Compensation:
+        mantissas, exponents = np.frexp(weights)
+        short = np.ldexp(np.ceil(np.ldexp(mantissas, _WEIGHT_BITS)), exponents - _WEIGHT_BITS).tolist()
+        own, copy = (tuple(map(rational, side)) for side in short)
+        return self.compensation._replace(thresholds=thresholds, weights=own, copy_weights=copy)
+
+
+def _belief(masses: Array, lengths: Array) -> Array:
+    means = _means(masses, lengths)
+    return means[0] * means[1] * lengths  # type: ignore[no-any-return]
+
+
+def _means(masses: Array, lengths: Array) -> Array:
+    means = np.divide(masses[::-1], lengths, out=np.zeros_like(masses), where=lengths > 0)
+    return means / np.maximum(means.max(axis=1, keepdims=True), 1e-300)  # type: ignore[no-any-return]
+
+
+def _short(points: Array, places: Array) -> list[fmpq]:
+    """Return rising rationals of few digits, near some fractional places in a grid."""
+    exact = [points[int(p)] + (points[int(p) + 1] - points[int(p)]) * rational(p % 1) for p in places.tolist()]
+    thresholds = []
+    for before, point, after in zip([points[0], *exact], exact, [*exact[1:], points[-1]]):
+        if (gap := min(point - before, after - point)) > 0:
+            unit = fmpq(2) ** (math.frexp(float(gap))[1] - 4)
+            thresholds.append((point / unit).round() * unit)
+    return thresholds
