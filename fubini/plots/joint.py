@@ -1,24 +1,21 @@
 """The picture of two reals' joint density, as p(x, y) = p(x) p(y | x), one column at a time."""
 
-import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fubini.errors import FubiniError, MassError
+from fubini.errors import BudgetError, FubiniError, MassError
 from fubini.integration.floating.series import Array
 from fubini.model.model import Model
 from fubini.plots.figures import axes_or_new, label
-from fubini.plots.tracing import Span, framed, span_of_mass
+from fubini.plots.tracing import Span, coarse_to_fine, framed, span_of_mass
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BITS = 9
-_PIXELS = 2**_BITS
-_FEWEST_COLUMNS = 32
-_PATIENCE = 4.0  # seconds after which no more columns are added
+_PIXELS = 512
+_PATIENCE, _PATIENCE_PER_COLUMN = 1.5, 0.05  # seconds, for `coarse_to_fine`
 
 
 class Distribution(Protocol):
@@ -73,34 +70,27 @@ def joint_density(circuit: Distribution, x: str, y: str) -> Grid:
 def _by_columns(circuit: Distribution, x: str, y: str) -> Grid:
     first, second = circuit.marginal(x), circuit.marginal(y)
     across, down = (framed(span_of_mass(marginal.cdf, marginal.bounds)) for marginal in (first, second))
-    places, heights, deadline = _centres(across), _centres(down), time.monotonic() + _PATIENCE
-    columns: dict[int, Array] = {}
-    for index in _coarse_to_fine():
-        if len(columns) >= _FEWEST_COLUMNS and time.monotonic() > deadline:
-            break
-        density = float(first.pdf(places[index]))
-        columns[index] = density * _conditional(circuit, x, places[index], y, heights) if density else 0 * heights
-    done = np.array(list(columns))
-    nearest = done[abs(np.arange(_PIXELS)[:, None] - done).argmin(axis=1)]
-    return Grid(across, down, np.array([columns[index] for index in nearest]))
+    places, heights = _centres(across), _centres(down)
+
+    def columns(values: Array) -> Array:
+        pairs = zip(values.tolist(), first.pdf(values))
+        return np.array([_conditional(circuit, x, t, y, heights) if density else 0 * heights for t, density in pairs])
+
+    densities, values = coarse_to_fine(first.pdf, places, _PATIENCE), np.zeros((_PIXELS, _PIXELS))
+    if (live := densities > 0).any():
+        values[live] = densities[live, None] * coarse_to_fine(columns, places[live], _PATIENCE)
+    return Grid(across, down, values)
 
 
 def _conditional(circuit: Distribution, x: str, value: float, y: str, heights: Array) -> Array:
     conditional = circuit.condition(values={x: value}).marginal(y)
     try:
-        return conditional.pdf(heights)  # type: ignore[no-any-return]
-    except FubiniError as error:
-        if type(error) is not FubiniError:  # the budget, or a negative mass
-            raise
+        return coarse_to_fine(conditional.pdf, heights, _PATIENCE_PER_COLUMN)
+    except (BudgetError, MassError):
+        raise
+    except FubiniError as error:  # a point mass
         raise MassError(f"{x!r} and {y!r} have no joint density: given {x} = {value:g}, {error}") from None
 
 
-def _coarse_to_fine() -> list[int]:
-    """Return the columns in bit-reversed order, in which any first few are evenly spread."""
-    offset = _PIXELS // _FEWEST_COLUMNS // 2
-    return [(int(f"{index:0{_BITS}b}"[::-1], 2) + offset) % _PIXELS for index in range(_PIXELS)]
-
-
 def _centres(span: Span) -> Array:
-    low, high = span
-    return low + (np.arange(_PIXELS) + 0.5) * ((high - low) / _PIXELS)
+    return np.linspace(*span, 2 * _PIXELS + 1)[1::2]

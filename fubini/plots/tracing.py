@@ -15,19 +15,26 @@ _PATIENCE = 2.0  # seconds after which a costly function is refined no further
 _FEWEST, _EVEN, _MOST = 32, 512, 20_000  # intervals: at first, evenly spaced, and in all
 _STEEP = 0.01  # of the function's height, between neighbouring points
 _SHARP = 1e-10  # of the span: a rise within so little is a jump
-_TAIL = 1e-9  # the mass that a picture may leave out at each end
+_NO_TAIL, _THIN_TAIL = 1e-9, 0.005  # the mass that a picture may leave out at each end
+_SPIKE = 0.15  # of a span
 _MARGIN = 1 / 30  # of a span, which puts its ends between pixels
 _ZOOM_FROM = 0.8  # the share of a span that the mass must fill
 
 
 def span_of_mass(cdf: Function, bounds: Span) -> Span:
-    """Return the part of an interval that holds the mass, however small that part is."""
+    """Return the part of an interval that holds the mass, or nearly all of it if that would else be a mere spike."""
+    whole = _between_tails(cdf, bounds, _NO_TAIL)
+    bulk = _between_tails(cdf, whole, _THIN_TAIL)
+    return bulk if bulk[1] - bulk[0] < _SPIKE * (whole[1] - whole[0]) else whole
+
+
+def _between_tails(cdf: Function, bounds: Span, tail: float) -> Span:
     low, high = bounds
     for _ in range(64):
         points = np.linspace(low, high, _FEWEST + 1)
         shares = cdf(points)
-        first = max(int(np.searchsorted(shares, _TAIL, "right")) - 1, 0)
-        last = min(int(np.searchsorted(shares, 1 - _TAIL)), _FEWEST)
+        first = max(int(np.searchsorted(shares, tail, "right")) - 1, 0)
+        last = min(int(np.searchsorted(shares, 1 - tail)), _FEWEST)
         if not points[first] + _FEWEST * np.spacing(abs(points[first])) < points[last]:  # a point mass
             break
         low, high = float(points[first]), float(points[last])
@@ -58,6 +65,26 @@ def trace(function: Function, span: Span, cdf: Function | None = None) -> tuple[
         points = np.insert(points, places, fresh)
         values = np.insert(values, places, [guide(fresh) for guide in guides], axis=1)
     return points, values[0]
+
+
+def coarse_to_fine(function: Function, points: Array, patience: float) -> Array:
+    """Return a function's values at some points, doubling their number until a doubling takes `patience` seconds.
+
+    A point that is left out gets the value of the nearest one that is not.
+    """
+    # By the lowest set bit, any first few are evenly spread; the offset keeps the first ones away from the ends.
+    shifted = np.arange(len(points)) + 1 + len(points) // _FEWEST
+    order = np.argsort(-(shifted & -shifted), kind="stable")
+    values = function(points[order[: _FEWEST // 4]])  # not timed, since it pays for what the rest reuse
+    while len(values) < len(points):
+        deadline = time.monotonic() + patience
+        values = np.concatenate([values, function(points[order[len(values) : 2 * len(values)]])])
+        if time.monotonic() > deadline:
+            break
+    done = order[: len(values)]
+    ranks = np.argsort(done)
+    borders = (done[ranks[:-1]] + done[ranks[1:]]) / 2
+    return values[ranks[np.searchsorted(borders, np.arange(len(points)))]]  # type: ignore[no-any-return]
 
 
 def jumps(points: Array, values: Array) -> Array:
