@@ -21,6 +21,7 @@ class TerminalProgress:
             self._show("")
 
     def _show(self, line: str) -> None:
+        self._shown = max(self._shown, len(line))  # first, so that the line is wiped even if Ctrl-C comes now
         sys.stderr.write(f"\r{line:{self._shown}}\r")
         sys.stderr.flush()
         self._shown = len(line)

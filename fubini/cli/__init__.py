@@ -1,12 +1,13 @@
 """The `fubini` command. See docs/command-line.md."""
 
+import contextlib
 import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from fubini.cli.arguments import parse
-from fubini.cli.pool import workers
 from fubini.errors import FubiniError
 
 # The last two are what a shell reports for a process that SIGINT or SIGPIPE has ended.
@@ -36,11 +37,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> int:
     try:
         arguments = parse(argv)
-        with workers(arguments.jobs) as arguments.executor:
+        with _workers(arguments.jobs) as arguments.executor:
             arguments.run(arguments)
     finally:
         sys.stdout.flush()  # here a closed pipe can still be caught
     return 0
+
+
+def _workers(jobs: int) -> contextlib.AbstractContextManager[Any]:
+    if jobs == 1:
+        return contextlib.nullcontext()
+    from fubini.cli.pool import Pool
+
+    return Pool(jobs)
 
 
 def _fail(reason: object) -> int:

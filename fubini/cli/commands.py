@@ -65,7 +65,8 @@ def plot(arguments: Namespace) -> None:
         source.model.expression(real(name))  # a misspelt name fails here, not after the work
     circuit = _circuit(source)
     if not arguments.convergence:
-        circuit.plot(*arguments.names, ax=picture.axes)
+        x, *others = arguments.names
+        circuit.plot(x, others[0] if others else None, picture.axes)
     elif circuit.report:
         plots.plot_convergence(circuit.report, picture.axes)
     else:

@@ -1,39 +1,36 @@
 """The worker processes of `--jobs`, which never outlive the command."""
 
 import contextlib
+import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 
-@contextlib.contextmanager
-def workers(jobs: int) -> Iterator["Executor | None"]:
-    """Provide a process pool, or None for one job. Leaving the block ends the workers, even in the middle of a task."""
-    if jobs == 1:
-        yield None
-        return
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+class Pool(ProcessPoolExecutor):
+    """A process pool whose `with` block ends at once, even in the middle of a task."""
 
-    class Pool(ProcessPoolExecutor):
-        def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            with _interrupts_held():  # workers start here and inherit this, so they are quiet during their imports too
-                return super().submit(function, *args, **kwargs)
+    def __init__(self, jobs: int) -> None:
+        super().__init__(jobs, multiprocessing.get_context("spawn"), _serve)  # a fork would copy locks that are held
 
-    others = set(multiprocessing.active_children())
-    pool = Pool(jobs, multiprocessing.get_context("spawn"), _serve)  # forking would copy locks that threads hold
-    try:
-        yield pool
-    finally:
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        with _interrupts_held():  # workers start here and inherit this, so they are quiet during their imports too
+            future: Any = super().submit(function, *args, **kwargs)
+        future.cancel = lambda: False  # Python 3.11 hangs if a worker dies while a cancelled task is queued
+        return future
+
+    def __exit__(self, *_: object) -> None:
+        # Python has no public way to do this before 3.14. A message that is cut short must not be waited for.
+        pool: Any = self
         with _interrupts_held():
-            pool.shutdown(wait=False, cancel_futures=True)
-            for worker in set(multiprocessing.active_children()) - others:
+            pool._call_queue.cancel_join_thread()
+            for worker in list(pool._processes.values()):
                 worker.kill()
+            pool._result_queue._writer.close()
+        self.shutdown()
 
 
 @contextlib.contextmanager
@@ -56,8 +53,6 @@ def _serve() -> None:
 
 
 def _end_with_parent() -> None:
-    import multiprocessing
-
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
