@@ -167,17 +167,21 @@ class Algebra:
         density: Any = self.product(narrow)
         if not wide:
             return density.integral()  # type: ignore[no-any-return]
-        kernel: Any = self.product(wide)
-        if isinstance(kernel, Cells) and not kernel.terms:
-            return fmpq(0)
-        if isinstance(kernel, Cells) and isinstance(density, Curve) and _is_light(kernel):
-            axis = kernel.names.index(name)
-            if kernel not in self._kernels[axis]:
-                self._kernels[axis][kernel] = Kernel(kernel.overlaid(), axis, density.dtype)
-            return message(self._kernels[axis][kernel], density, self.rounding)
-        if isinstance(kernel, Cells) and not isinstance(density, Curve):
-            return exact_message(kernel, density if narrow else constant_line(name, kernel.box[name]))
+        kernel = self.product(wide)
+        if isinstance(kernel, Cells):
+            return self.message(kernel, density if narrow else constant_line(name, kernel.box[name])) if kernel.terms else fmpq(0)
         return self._enclosed(lambda *parts: self._integrate(list(parts), name), kernel, *narrow)
+
+    def message(self, kernel: Cells, density: Line | Curve) -> Value:
+        """Return the integral of a function of two reals times one of the real that is integrated."""
+        if isinstance(density, Line):
+            return exact_message(kernel, density)
+        if not _is_light(kernel):
+            return self._enclosed(self.message, kernel, density)
+        axis = kernel.names.index(density.name)
+        if kernel not in self._kernels[axis]:
+            self._kernels[axis][kernel] = Kernel(kernel.overlaid(), axis, density.dtype)
+        return message(self._kernels[axis][kernel], density, self.rounding)
 
     def _eliminate(self, value: Value, name: str) -> Value:
         if isinstance(value, Cells):

@@ -14,7 +14,7 @@ from fubini.integration.floating.series import Array
 from fubini.recoin.compensations import Compensation
 
 _EVEN_STEPS = np.array([fmpq(k, 32) for k in range(33)], object)
-_TAIL_SHARE = 0.15  # of the thresholds, which are spread evenly so that no stretch of the support goes without
+_SHARES = (0.35, 0.5, 0.15)  # of the thresholds: by mass, by how fast both sides vary, and by length
 _WEIGHT_BITS = 24
 
 
@@ -27,6 +27,7 @@ class Cavity:
     def __init__(self, compensation: Compensation, outsides: Sequence[Curve], support: Line) -> None:
         self.compensation, self.outsides, self.support = compensation, outsides, support
         self.masses, self.lengths = self._bins(self._edges(compensation.thresholds))
+        self.weights = np.array([compensation.weights, compensation.copy_weights], float)
 
     def _edges(self, thresholds: Sequence[fmpq]) -> Array:
         return np.array([self.support.points[0], *thresholds, self.support.points[-1]], object)
@@ -48,8 +49,7 @@ class Cavity:
 
     def probabilities(self) -> Array:
         """Return the probability of each literal: on the variable, on the copy, and in the remaining model."""
-        weights = np.array([self.compensation.weights, self.compensation.copy_weights], float)
-        shares = np.array([*(self.masses * weights), weights[0] * weights[1] * self.lengths]).cumsum(axis=1)
+        shares = np.array([*(self.masses * self.weights), self.weights.prod(axis=0) * self.lengths]).cumsum(axis=1)
         return shares[:, :-1] / np.maximum(shares[:, -1:], 1e-300)
 
     def residual(self) -> float:
@@ -67,22 +67,28 @@ class Cavity:
         lengths = np.diff(self._measures(self._edges(self.compensation.thresholds)))
         return sum(lengths * self.compensation.weights * self.compensation.copy_weights, fmpq(0))
 
-    def updated(self, damping: float) -> Compensation:
+    def updated(self, damping: float, floor: float = 0) -> Compensation:
         """Return the step functions for the next pass: each is the mean of the other side's outside value."""
-        weights = np.array([self.compensation.weights, self.compensation.copy_weights], float)
-        return self._with(self.compensation.thresholds, damping * weights + (1 - damping) * _means(self.masses, self.lengths))
+        weights = damping * self.weights + (1 - damping) * _means(self.masses, self.lengths)
+        return self._with(self.compensation.thresholds, np.maximum(weights, floor))
 
-    def refined(self, literals: int) -> Compensation:
-        """Return step functions with up to so many thresholds, which share out the variable's mass evenly."""
+    def refined(self, literals: int, jumps: Sequence[fmpq]) -> Compensation:
+        """Return step functions with up to so many thresholds: at known jumps, and where the mass is."""
+        jumps = jumps if 2 * len(jumps) <= literals else ()
+        literals -= len(jumps)
         low, high = self.support.bounds
         points, _ = overlay(low + (high - low) * _EVEN_STEPS, *[outside.points for outside in self.outsides])
-        belief = _belief(*(bins := self._bins(points)))
-        even = bins[1] * (belief > 0)
+        masses, lengths = self._bins(points)
+        belief = _belief(masses, lengths)
         if not belief.any():
             return self._with((), np.zeros((2, 1)))
-        shares = np.append(0, (1 - _TAIL_SHARE) * belief / belief.sum() + _TAIL_SHARE * even / even.sum()).cumsum()
+        # Step functions lose the covariance of the two sides within each bin, which this measure evens out.
+        bending = np.cbrt(abs(np.gradient(_means(masses, lengths), axis=1)).prod(axis=0) * lengths)
+        measures = belief, bending, lengths * (belief > 0)
+        shares = np.append(0, sum([share * m / max(m.sum(), 1e-300) for share, m in zip(_SHARES, measures)])).cumsum()
+        shares /= shares[-1]
         places = np.interp(np.arange(1, literals + 1) / (literals + 1), shares, np.arange(len(points)))
-        thresholds = tuple(_short(points, places))
+        thresholds = tuple(overlay(np.array([*_short(points, places), *jumps], object))[0])
         return self._with(thresholds, _means(*self._bins(self._edges(thresholds))))
 
     def _with(self, thresholds: tuple[fmpq, ...], weights: Array) -> Compensation:

@@ -9,13 +9,14 @@ import numpy as np
 from flint import arb, fmpq
 
 from fubini.budget import begin
-from fubini.circuits.nodes import Node, Parameter, nodes
+from fubini.circuits.nodes import Convolution, Decision, Node, Parameter, nodes
 from fubini.compiler.diagrams import compile_explicit
 from fubini.compiler.problem import Problem, prepare
 from fubini.engine import Engine
 from fubini.errors import MassError
 from fubini.integration.algebra import Algebra, Number, is_zero
 from fubini.integration.convolution import as_density
+from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
 from fubini.integration.floating.accuracy import Accuracy, Imprecise
 from fubini.integration.integrator import Integrator
@@ -27,6 +28,7 @@ from fubini.recoin.cavities import Cavity
 from fubini.recoin.compensations import Compensation
 from fubini.recoin.report import ConvergenceError, Report
 from fubini.recoin.rewrites import own_constraints
+from fubini.recoin.sketch import Sketch
 from fubini.workers import Spread, serial
 
 TOLERANCE = 5e-4
@@ -34,7 +36,9 @@ MAX_ITERATIONS = 200
 
 _FIRST_LITERALS, _MAX_LITERALS = 7, 255
 _SETTLED = 6  # tolerances by which doubling the literals may still move the answer
+_WORST_TO_MEAN = 8
 _MAX_DAMPING = 0.9
+_SKETCH_FLOOR = 1e-9  # a sketch may miss mass, so none of its weights is left at zero
 
 
 class Fitted(NamedTuple):
@@ -62,7 +66,7 @@ class Loop:
         self._prepare(tolerance, max_iterations)
         neutral = [Compensation.neutral(variable, copy) for copy, variable in self.copies.items()]
         try:
-            cavities = self._converge(start) if start else self._refine(self._pass(neutral), literals)
+            cavities = self._converge(start) if start else self._fit(neutral, literals)
         except Imprecise:
             raise MassError("the model's numbers are beyond the range of floats, which max_width needs") from None
         compensations = [cavity.compensation for cavity in cavities] or neutral
@@ -72,6 +76,29 @@ class Loop:
         correction = (1 / arb(overlap)).mid().fmpq() if overlap and cavities else fmpq(0)
         return Fitted(compensations, correction, self._report(compensations))
 
+    def _fit(self, neutral: Sequence[Compensation], literals: int | None) -> list[Cavity]:
+        """Fit on a sketch if the circuit allows it, and then confirm or mend the result on true curves."""
+        sketched = self._sketch(neutral, literals) if self.is_tree else []
+        if not sketched:
+            return self._refine(self._pass(neutral), literals)
+        sketch_passes = len(self.history)
+        cavities = self._converge([cavity.updated(damping=0, floor=_SKETCH_FLOOR) for cavity in sketched])
+        return cavities if self.history[sketch_passes] <= _SETTLED * self.tolerance else self._refine(cavities, literals)
+
+    def _sketch(self, neutral: Sequence[Compensation], literals: int | None) -> list[Cavity]:
+        algebra = self.integrator.algebra
+        self.integrator = Integrator(Sketch(algebra.box, algebra.rounding, self.jumps))
+        try:
+            with np.errstate(all="ignore"):
+                return self._refine(self._pass(neutral), literals)
+        except (Imprecise, MassError, ConvergenceError):  # the grid may be to blame
+            self.history.clear()
+            return []
+        finally:
+            exact = {node: value for node, value in self.integrator.values.items() if isinstance(value, Cells) and node.explicit}
+            self.integrator = Integrator(algebra)
+            self.integrator.values.update(exact)
+
     def _prepare(self, tolerance: float, max_iterations: int) -> None:
         engine, self.tolerance, self.max_iterations = self.engine, tolerance, max_iterations
         # The passes need only a little more accuracy than the fit itself aims at.
@@ -79,11 +106,18 @@ class Loop:
         self.integrator = Integrator(Algebra(engine.builder.box, accuracy, patience=4))
         self.slots: dict[int, Node] = {}
         self.fixed: set[Node] = set()
+        self.is_tree = engine.root.width < 2
+        jumps: dict[str, list[fmpq]] = {}
         for node in nodes(engine.root):
+            self.is_tree = self.is_tree and type(node) is not Convolution
+            if type(node) is Decision and len(node.atom.form) == 1:
+                name = node.atom.form[0][0]
+                jumps.setdefault(self.copies.get(name, name), []).append(node.atom.bound)
             if type(node) is Parameter:
                 self.slots[node.number] = node
             elif self.fixed.issuperset(node.children):
                 self.fixed.add(node)
+        self.jumps = {name: sorted(set(jumps.get(self.copies.get(name, name), ()))) for name in engine.problem.box}
         own, self.supports = own_constraints(engine.problem.factors), {}
         for name in self.copies.values():
             indicator = compile_explicit(conjoin(own.get(name, ())), {name: engine.problem.box[name]})
@@ -126,16 +160,19 @@ class Loop:
     def _refine(self, cavities: list[Cavity], literals: int | None) -> list[Cavity]:
         """Place thresholds where the mass is, and double them until the answer stops moving or they are enough."""
         count = _FIRST_LITERALS if literals is None else literals
-        coarse = self._converge([cavity.refined(count) for cavity in cavities]) if cavities else []
+        coarse = self._converge(self._refined(cavities, count)) if cavities else []
         while coarse:
             if literals is None and count >= _MAX_LITERALS:
                 raise self._failure(f"the answer still moves at {count} literals for each cut", coarse)
             count, before = 2 * count + 1 if literals is None else count, self._log_estimate(coarse)
-            fine = self._converge([cavity.refined(count) for cavity in coarse])
+            fine = self._converge(self._refined(coarse, count))
             if literals is not None or not fine or self._movement(coarse, fine, before) <= _SETTLED * self.tolerance:
                 return fine
             coarse = fine
         return []
+
+    def _refined(self, cavities: Sequence[Cavity], count: int) -> list[Compensation]:
+        return [cavity.refined(count, self.jumps[cavity.compensation.variable]) for cavity in cavities]
 
     def _log_estimate(self, cavities: Sequence[Cavity]) -> float:
         """Return the logarithm of the estimate of WMI from the last pass."""
@@ -143,12 +180,11 @@ class Loop:
         return float(abs(estimate).log())
 
     def _movement(self, coarse: Sequence[Cavity], fine: Sequence[Cavity], log_estimate: float) -> float:
-        """Return the greatest change in a literal's probability, or that in log WMI for each cut."""
-        changes = [abs(self._log_estimate(fine) - log_estimate) / len(fine)]
-        for old, new in zip(coarse, fine):
-            now = new.marginal_at(old.compensation.thresholds)[:-1]
-            changes.append(float(np.max(abs(now - old.probabilities()[0]), initial=0)))
-        return max(changes)
+        """Return how far the literals' probabilities moved, on average and at worst, or log WMI for each cut."""
+        moves = [abs(new.marginal_at(old.compensation.thresholds)[:-1] - old.probabilities()[0]) for old, new in zip(coarse, fine)]
+        changes = np.concatenate(moves)
+        mean, worst = changes.sum() / max(len(changes), 1), changes.max(initial=0)
+        return float(max(mean, worst / _WORST_TO_MEAN, abs(self._log_estimate(fine) - log_estimate) / len(fine)))
 
     def _failure(self, reason: str, cavities: Sequence[Cavity]) -> ConvergenceError:
         compensations = [cavity.compensation for cavity in cavities]

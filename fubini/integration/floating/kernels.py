@@ -56,22 +56,23 @@ class Kernel:
         """Return the sign that the weight has on a grid across each band, or zero if it has both."""
         share = np.linspace(0, 1, 2 * max(weights.shape[1:]) + 3)
         along = np.array([1 - share, share])
-        u = along.T @ self._in_frame(self.corners, 0).reshape(-1, 2, 2) @ along
-        v = self._in_frame(self.heights[:-2], 1).reshape(-1, 2) @ along
+        u = along.T @ self.in_frame(self.corners, 0).reshape(-1, 2, 2) @ along
+        v = self.in_frame(self.heights[:-2], 1).reshape(-1, 2) @ along
         by_power = weights @ powers(v, weights.shape[2]).transpose(1, 0, 2)
         values = (powers(u, weights.shape[1]) * by_power.transpose(1, 0, 2)[:, :, None]).sum(axis=0)
         lowest, highest = values.min(axis=(1, 2)), values.max(axis=(1, 2))
         signs: Array = (lowest >= -1e-12 * highest) * 1 - (highest <= -1e-12 * lowest)
         return signs
 
-    def _in_frame(self, points: Array, which: int) -> Array:
+    def in_frame(self, points: Array, which: int) -> Array:
+        """Return exact values of x (0) or of y (1) as those of u or v."""
         origin, unit = self.frames[which]
         scaled: Array = np.ldexp(rounded(points - origin if origin else points, self.dtype), -unit)
         return scaled
 
     def monomials(self, points: Array, which: int, nodes: Rule) -> Array:
         """Return the powers of u (0) or of v (1) at the nodes of a grid, by piece, channel, power and node."""
-        ends = self._in_frame(points, which)[:, None]
+        ends = self.in_frame(points, which)[:, None]
         values = ends[:-1] * nodes.fractions[::-1] + ends[1:] * nodes.fractions
         signed = powers(values, self.weights.shape[2 + which]).transpose(1, 0, 2)
         return signed[:, None] if self.weights.shape[1] == 2 else np.stack([signed, signed, abs(signed)], axis=1)

@@ -1,49 +1,80 @@
 """Curves at many points at once."""
 
+from collections.abc import Sequence
+
 import numpy as np
-from numpy.polynomial.chebyshev import chebint, chebval
+from flint import fmpq
+from numpy.polynomial.chebyshev import chebint
 
 from fubini.budget import tick
 from fubini.integration.floating.curves import Curve, dips
 from fubini.integration.floating.series import Array, rule, transform
 
-_BISECTIONS = 32
+EPSILON = 2.0**-52
+TINY = 1e-290  # near it, floats begin to lose digits
+
+_MAX_STEPS = 100
+_SETTLED = 1e-9  # Newton's next step would be about the square of this
 
 
 def at(series: Array, local: Array) -> Array:
-    """Evaluate each row's series at that row's points, which may lie along further axes."""
-    coefficients = series.T.reshape(series.shape[::-1] + (1,) * (local.ndim - 1))
-    return chebval(local, coefficients, tensor=False)  # type: ignore[no-any-return]
+    """Evaluate each row's series by Clenshaw's rule. The rows are the last axis of both arguments."""
+    twice, scratch = 2 * local, np.empty(local.shape)
+    current, previous = np.zeros(local.shape), np.zeros(local.shape)
+    for coefficient in series[:0:-1]:
+        np.subtract(np.multiply(twice, current, out=scratch), previous, out=previous)
+        previous += coefficient
+        current, previous = previous, current
+    return series[0] + local * current - previous  # type: ignore[no-any-return]
 
 
 def invert(series: Array, shares: Array) -> Array:
     """Return where on [0, 1] the integral of each row's series reaches that row's share of its total."""
-    primitive = np.ascontiguousarray(chebint(series.T, lbnd=-1)).T
-    low, below, above = np.full(len(series), -1.0), np.zeros(len(series)), primitive.sum(axis=1)
-    target, step = shares * above, 2.0
-    for _ in range(_BISECTIONS if series.shape[1] > 1 else 0):
+    primitive = chebint(series, lbnd=-1)
+    primitive[0] -= shares * primitive.sum(axis=0)
+    roots, rows = 2 * shares - 1, np.arange(len(shares))
+    x, low, high = roots.copy(), np.full(len(rows), -1.0), np.ones(len(rows))
+    for _ in range(_MAX_STEPS if len(series) > 1 else 0):
         tick()
-        step /= 2
-        middle = at(primitive, low + step)
-        short = middle < target
-        low, below, above = low + step * short, np.where(short, middle, below), np.where(short, above, middle)
-    rest = np.divide(target - below, above - below, out=np.full(len(series), 0.5), where=above > below)
-    return (low + 1 + step * rest.clip(0, 1)) / 2  # type: ignore[no-any-return]
+        excess = at(primitive, x)
+        low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
+        with np.errstate(all="ignore"):
+            newton = x - excess / at(series, x)
+        inside = (low <= newton) & (newton <= high)
+        moving = np.where(inside, abs(newton - x) > _SETTLED, high - low > EPSILON)
+        roots[rows] = x = np.where(inside, newton, (low + high) / 2)
+        if not moving.any():
+            break
+        if 2 * moving.sum() < len(rows):
+            rows, x, low, high, series, primitive = (a[..., moving] for a in (rows, x, low, high, series, primitive))
+    return (roots + 1) / 2
 
 
 class Table:
-    """A curve with float breakpoints. Values come with their errors, and without the curve's power of two."""
+    """A curve with float breakpoints, as `sign * 2**exponent` times one whose integral is not negative.
 
-    def __init__(self, curve: Curve) -> None:
+    `values` and `errors` hold series by term and piece, and `masses` and `before` integrals with their errors.
+    There may be point masses on breakpoints other than the last.
+    """
+
+    def __init__(self, curve: Curve, point_masses: Sequence[tuple[fmpq, fmpq]] = ()) -> None:
         self.exponent, self.edges, self.widths = curve.exponent, curve.points.astype(float), curve.widths.astype(float)
-        self.series, self.masses = curve.series.astype(float), curve.masses.astype(float)
-        self.series[:, 1, 0] += curve.alive * 1e-300
-        self.masses[:, 1] += curve.alive * 1e-300
+        series, self.masses = curve.series.astype(float), curve.masses.astype(float)
+        self.sign = -1 if self.masses[:, 0].sum() < 0 and not point_masses else 1
+        series[:, 0] *= self.sign
+        self.masses[:, 0] *= self.sign
+        if curve.dtype != float:
+            series[:, 1, 0] += abs(series[:, 0]) @ rule(curve.terms, "float64").rounding + curve.alive * TINY
+        self.values, self.errors = np.ascontiguousarray(series.transpose(1, 2, 0))
         self.before = np.concatenate([np.zeros((1, 2)), self.masses.cumsum(axis=0)])
+        for point, mass in point_masses:
+            self.before[curve.points.searchsorted(point) :, 0] += float(mass / fmpq(2) ** self.exponent)  # type: ignore[call-overload]
+        self.before[:, 1] += abs(self.before[:, 0]) * EPSILON * (len(self.widths) ** 0.5 + 4)
+        self.total, self.total_error = self.before[-1]
 
     def dips(self) -> bool:
-        """Tell whether the curve is seen to be negative anywhere."""
-        return dips(self.series)
+        """Tell whether the function is seen to be negative anywhere."""
+        return dips(np.stack([self.values.T, self.errors.T], axis=1))
 
     def piece(self, points: Array) -> Array:
         """Return the piece that holds each point, or the nearest."""
@@ -51,29 +82,27 @@ class Table:
 
     def local(self, pieces: Array, points: Array) -> Array:
         """Return points in the coordinates of their rows' pieces."""
-        shape = (-1,) + (1,) * (points.ndim - 1)
-        starts, widths = self.edges[pieces].reshape(shape), self.widths[pieces].reshape(shape)
-        return (2 * (points - starts) / widths - 1).clip(-1, 1)  # type: ignore[no-any-return]
+        return (2 * (points - self.edges[pieces]) / self.widths[pieces] - 1).clip(-1, 1)  # type: ignore[no-any-return]
 
-    def density(self, points: Array) -> Array:
+    def density(self, points: Array) -> tuple[Array, Array]:
         """Return the values and their errors."""
-        return self._both(self.series, points)[0]
-
-    def cumulative(self, points: Array) -> Array:
-        """Return the integrals from the lower bound, and their errors."""
-        nodes = rule(self.series.shape[-1], "float64")
-        means, pieces, local = self._both(transform(self.series, nodes.to_values @ nodes.to_left_mean), points)
-        return self.before[pieces].T + means * (local + 1) / 2 * self.widths[pieces]  # type: ignore[no-any-return]
-
-    def _both(self, series: Array, points: Array) -> tuple[Array, Array, Array]:
         pieces = self.piece(points)
         local = self.local(pieces, points)
-        return np.array([at(series[pieces, 0], local), abs(at(series[pieces, 1], local))]), pieces, local
+        return at(self.values.take(pieces, 1), local), abs(at(self.errors.take(pieces, 1), local))
 
-    def quantile(self, shares: Array) -> Array:
-        """Return about where the integral reaches each share of its total."""
-        targets = shares * self.before[-1, 0]
+    def cumulative(self, points: Array) -> tuple[Array, Array]:
+        """Return the integrals from the lower bound, and their errors."""
+        nodes, pieces = rule(len(self.values), "float64"), self.piece(points)
+        local, lengths = self.local(pieces, points), (points - self.edges[pieces]).clip(0, self.widths[pieces])
+        means = [transform(series.T, nodes.to_values @ nodes.to_left_mean).T for series in (self.values, self.errors)]
+        masses, errors = (at(series.take(pieces, 1), local) * lengths for series in means)
+        return self.before[pieces, 0] + masses, self.before[pieces, 1] + abs(errors)
+
+    def quantile(self, shares: Array) -> tuple[Array, Array]:
+        """Return about where the integral reaches each share of its total, and the piece that this is in."""
+        targets = shares * self.total
         pieces = self.before[1:-1, 0].searchsorted(targets)
         masses = self.masses[pieces, 0]
-        within = np.divide(targets - self.before[pieces, 0], masses, out=np.zeros(len(shares)), where=masses > 0)
-        return self.edges[pieces] + invert(self.series[pieces, 0], within) * self.widths[pieces]  # type: ignore[no-any-return]
+        within = np.divide(targets - self.before[pieces, 0], masses, out=np.ones(len(shares)), where=masses > 0)
+        points = self.edges[pieces] + invert(self.values.take(pieces, 1), within.clip(0, 1)) * self.widths[pieces]
+        return np.where(within < 1, points, self.edges[pieces + 1]), pieces

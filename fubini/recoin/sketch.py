@@ -1,0 +1,118 @@
+"""A rough algebra for the first iterations, where every function of a real is constant on the cells of one grid.
+
+A product is then one array operation, and a message one matrix product. Its error is not tracked, so it only ever
+supplies the starting point of the passes on true curves.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from flint import fmpq
+
+from fubini.integration.algebra import Algebra, Value
+from fubini.integration.exact.cells import Cells
+from fubini.integration.exact.lines import Line
+from fubini.integration.floating.accuracy import Accuracy, Imprecise
+from fubini.integration.floating.curves import Curve
+from fubini.integration.floating.grids import overlay
+from fubini.integration.floating.kernels import Kernel
+from fubini.integration.floating.series import Array, powers
+from fubini.model.terms import Box
+
+_STEPS = np.array([fmpq(k, 96) for k in range(97)], object)
+_CHANNELS = np.array([[1], [1e-9]])
+
+
+class _Grid:
+    def __init__(self, points: Array) -> None:
+        self.points, self.edges, self.widths = points, points.astype(float), np.diff(points).astype(float)
+
+
+class _Staircase(Curve):
+    def __init__(self, name: str, grid: _Grid, values: Array, exponent: int) -> None:
+        peak = float(abs(values).max())
+        if not math.isfinite(peak):
+            raise Imprecise
+        shift = max(math.frexp(peak)[1], -1000)
+        self.grid, self.values = grid, values * 2.0**-shift
+        self.name, self.points, self.widths, self.exponent = name, grid.points, grid.widths, exponent + shift
+
+    @cached_property
+    def series(self) -> Array:  # type: ignore[override]
+        return self.values[:, None, None] * _CHANNELS
+
+    def bin_masses(self, edges: Array) -> Array:
+        return _rebinned(self.grid.edges, self.values, edges.astype(float)) * _CHANNELS
+
+
+def _rebinned(edges: Array, values: Array, other_edges: Array) -> Array:
+    """Return the masses of a step function between other edges."""
+    before = np.zeros(len(edges))
+    np.cumsum(values * (edges[1:] - edges[:-1]), out=before[1:])
+    cumulative = np.interp(other_edges, edges, before)
+    return cumulative[1:] - cumulative[:-1]  # type: ignore[no-any-return]
+
+
+class Sketch(Algebra):
+    """The algebra, for circuits of width one. `jumps` are the points where a function of each real may jump."""
+
+    def __init__(self, box: Box, accuracy: Accuracy, jumps: Mapping[str, Sequence[fmpq]]) -> None:
+        super().__init__(box, accuracy, patience=0)
+        self.grids = {}
+        for name, (low, high) in box.items():
+            self.grids[name] = _Grid(overlay(low + (high - low) * _STEPS, np.array(jumps.get(name, ()), object))[0])
+        self._joint_masses: dict[Cells, Array] = {}
+        self._staircases: WeakKeyDictionary[Line | Curve, _Staircase] = WeakKeyDictionary()
+
+    def curve(self, value: Line | Curve) -> _Staircase:
+        if isinstance(value, _Staircase):
+            return value
+        if value not in self._staircases:
+            self._staircases[value] = self._staircase(value)
+        return self._staircases[value]
+
+    def _staircase(self, value: Line | Curve) -> _Staircase:
+        grid = self.grids[value.name]
+        if isinstance(value, Line) and value.degree < 1:
+            steps = np.array([polynomial[0] for polynomial in value.polynomials], float)
+            masses, exponent = _rebinned(np.array(value.points, float), steps, grid.edges), 0
+        else:
+            curve = super().curve(value)
+            masses, exponent = curve.bin_masses(grid.points)[0], curve.exponent
+        return _Staircase(value.name, grid, masses / grid.widths, exponent)
+
+    def lightened(self, value: Value) -> Value:
+        return self.curve(value) if isinstance(value, Line | Curve) else value
+
+    def multiply(self, left: Value, right: Value) -> Value:
+        if not (isinstance(left, Line | Curve) and isinstance(right, Line | Curve) and left.name == right.name):
+            return super().multiply(left, right)
+        f, g = self.curve(left), self.curve(right)
+        return _Staircase(f.name, f.grid, f.values * g.values, f.exponent + g.exponent)
+
+    def message(self, kernel: Cells, density: Line | Curve) -> Value:
+        if kernel not in self._joint_masses:
+            self._joint_masses[kernel] = self._tabulate(kernel)
+        f, axis = self.curve(density), kernel.names.index(density.name)
+        name, masses = kernel.names[1 - axis], self._joint_masses[kernel]
+        values = (f.values @ masses if axis else masses @ f.values) / self.grids[name].widths
+        return _Staircase(name, self.grids[name], values, f.exponent)
+
+    def _tabulate(self, cells: Cells) -> Array:
+        """Return a kernel's mass on each pair of cells: exactly along its first real, at midpoints of the second."""
+        kernel, (x, y) = Kernel(cells.overlaid(), 0, "float64"), (self.grids[name] for name in cells.names)
+        u, v = kernel.in_frame(x.points, 0), kernel.in_frame(y.points, 1)
+        v = (v[1:] + v[:-1]) / 2
+        heights, corners = kernel.in_frame(kernel.heights, 1), kernel.in_frame(kernel.corners, 0).reshape(-1, 2, 2)
+        masses = np.zeros((len(v), len(u) - 1))
+        for weights, ends, sides in zip(kernel.weights[:, 0], heights.reshape(-1, 2), corners):
+            rows = slice(*v.searchsorted(ends))
+            clipped = u.clip(*[np.interp(v[rows], ends, side)[:, None] for side in sides])
+            primitive = 0.0 * clipped
+            for j, coefficient in reversed(list(enumerate(weights @ powers(v[rows], weights.shape[1])))):
+                primitive = (primitive + coefficient[:, None] / (j + 1)) * clipped
+            masses[rows] += primitive[:, 1:] - primitive[:, :-1]
+        return np.ldexp(masses * y.widths[:, None], kernel.exponent + kernel.frames[0][1])  # type: ignore[no-any-return]
