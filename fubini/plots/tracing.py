@@ -84,7 +84,7 @@ def coarse_to_fine(function: Function, points: Array, patience: float) -> Array:
     done = order[: len(values)]
     ranks = np.argsort(done)
     borders = (done[ranks[:-1]] + done[ranks[1:]]) / 2
-    return values[ranks[np.searchsorted(borders, np.arange(len(points)))]]  # type: ignore[no-any-return]
+    return values[ranks[np.searchsorted(borders, np.arange(len(points)))]]
 
 
 def jumps(points: Array, values: Array) -> Array:
