@@ -51,7 +51,9 @@ class Contents:
 
     def _refitted(self, formula: Term) -> Number:
         """Return the mass of a formula that would widen the circuit, from fits with it and with its negation."""
-        sides = [Compilation(self.options, self.engine.spread).condition(self, f, {}) for f in (formula, negate(formula))]
+        sides = [
+            Compilation(self.options, self.engine.spread).condition(self, f, {}) for f in (formula, negate(formula))
+        ]
         holds, fails = (side.corrected(side.engine.total()) for side in sides)
         return holds if is_zero(holds) else self.engine.total() * holds / (holds + fails)
 

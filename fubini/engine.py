@@ -9,7 +9,7 @@ from flint import fmpq
 
 from fubini.budget import begin
 from fubini.circuits.builder import Builder
-from fubini.circuits.nodes import ZERO, Node
+from fubini.circuits.nodes import ZERO, Node, wide_reals
 from fubini.compiler.diagrams import compile_explicit
 from fubini.compiler.problem import Problem
 from fubini.compiler.search import Search
@@ -64,12 +64,9 @@ class Engine:
     def compile_within(self, max_width: int) -> bool:
         """Compile the problem if its circuit is no wider than a limit, and tell whether it is."""
         begin("compiling")
-        for self.narrow in (False, True):
-            self._search = self.search(self.problem.factors)
-            # Decisions can make a circuit narrower than its order, but hardly by more; a wide one is slow to compile.
-            if self._search.width <= max_width + 2 and self.compile().root.width <= max_width:
-                return True
-        return False
+        self._search = self.search(self.problem.factors)
+        # Decisions can make a circuit narrower than its order, but hardly by more, and a wide one is slow to compile.
+        return self._search.width <= max_width + 2 and self.compile().root.width <= max_width
 
     def suits(self, weight: Term) -> bool:
         """Tell whether a restated weight ties no reals that the circuit keeps apart."""
@@ -101,7 +98,7 @@ class Engine:
     def integrator(self, level: int) -> Integrator:
         """Return the upward pass at one level."""
         if level not in self._integrators:
-            algebra = Algebra.for_width(self.builder.box, self.accuracies[level], self.root.width)
+            algebra = Algebra(self.builder.box, self.accuracies[level], wide_reals(self.root))
             self._integrators[level] = Integrator(algebra, self.parameters, self.spread)
             if not level and self.inherited:
                 own = set(self.own.table.values())
@@ -126,13 +123,14 @@ class Engine:
 
     def accurately(self, compute: Callable[[int], Any]) -> Number:
         """Return a number from the first level at which it is accurate."""
-        return next(number for _, number in self.attempts(compute) if is_accurate(number))  # type: ignore[no-any-return]
+        number: Number = next(number for _, number in self.attempts(compute) if is_accurate(number))
+        return number
 
     def total(self) -> Number:
         """Return the value of the circuit."""
         attempts = self.attempts(lambda level: self._values([self.root], level)[0])
         self.level, total = next(attempt for attempt in attempts if is_accurate(attempt[1]))
-        return total
+        return total  # type: ignore[no-any-return]
 
     def _values(self, roots: Sequence[Node], level: int) -> list[Any]:
         integrate_apart(roots, self.integrator(level))
@@ -193,7 +191,7 @@ class Engine:
         if reals and not booleans and outside.share_regions(reals):
             plain = [compile_explicit(weight, {name: self.problem.box[name] for name in reals}) for weight in weights]
             with contextlib.suppress(Imprecise):
-                if all([node.plain for node in plain]):
+                if all(node.plain for node in plain):
                     found = outside.in_regions(reals[0], plain)
                     return [n if is_accurate(n) else self.integrals([w])[0] for n, w in zip(found, weights)]
         return self.integrals(weights)
@@ -223,7 +221,7 @@ class Engine:
             *problem.factors,
             dataclasses.replace(problem, definitions={}).restate(compare(term, "<=", real(name))),
         ]
-        integrator = Integrator(Algebra.for_width(engine.builder.box, None, 1), self.parameters)
+        integrator = Integrator(Algebra(engine.builder.box, None), self.parameters)
         value = integrator.value(engine.search(factors, kept=[name]).compile())
         return as_density(integrator.algebra, value, name)  # type: ignore[return-value]
 

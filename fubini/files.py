@@ -39,6 +39,9 @@ def write_atomically(path: FilePath, data: bytes) -> None:
     target = Path(os.path.realpath(as_path(path)))  # write through a symbolic link, not over it
     draft = target.parent / f".fubini-{os.urandom(8).hex()}.tmp"
     try:
+        if target.exists() and not target.is_file():  # a pipe or a device is written to, never replaced
+            target.write_bytes(data)
+            return
         with draft.open("xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 draft.chmod(target.stat().st_mode & 0o777)

@@ -41,7 +41,7 @@ def check(support, bounds, booleans):
 
 def test_without_pysdd_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pysdd.sdd", None)
-    with pytest.raises(FubiniError, match=r"fubini\[sdd\]"):
+    with pytest.raises(FubiniError, match=r"\.\[sdd\]"):
         sdd_of("a or b")
 
 

@@ -139,4 +139,4 @@ def _flatten(factors: Iterable[Node]) -> list[Node]:
 
 
 def _is_mixed(node: Node) -> bool:
-    return len(node.scope) > 1 or not all([child.scope for child in node.children])
+    return len(node.scope) > 1 or not all(child.scope for child in node.children)

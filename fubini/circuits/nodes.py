@@ -21,6 +21,12 @@ class Node:
     """
 
     __slots__ = ("children", "explicit", "integrated", "plain", "scope", "width")
+    children: tuple["Node", ...]
+    scope: frozenset[str]
+    explicit: bool
+    plain: bool
+    integrated: int
+    width: int
 
     def __init__(self, children: tuple["Node", ...], scope: frozenset[str] = _NO_REALS) -> None:
         self.children = children
@@ -126,7 +132,8 @@ class Convolution(Node):
         self.integrated = sum([child.integrated for child in children]) + len(children) - 1
 
 
-ZERO, ONE = Polynomial(arithmetic.ZERO), Polynomial(arithmetic.ONE)  # type: ignore[arg-type]
+ZERO: Node = Polynomial(arithmetic.ZERO)  # type: ignore[arg-type]
+ONE: Node = Polynomial(arithmetic.ONE)  # type: ignore[arg-type]
 
 children_of: Callable[[Node], tuple[Node, ...]] = attrgetter("children")
 
@@ -134,6 +141,17 @@ children_of: Callable[[Node], tuple[Node, ...]] = attrgetter("children")
 def nodes(*roots: Node) -> Iterator[Node]:
     """Yield each node of a circuit once, after its children."""
     return postorder(roots, children_of)
+
+
+def wide_reals(root: Node) -> set[str]:
+    """Return the reals that meet two others in an integral, or are summed."""
+    found: set[str] = set()
+    for node in postorder((root,), lambda node: node.children if node.width else ()):
+        if type(node) is Integral and len(node.scope) > 1:
+            found |= {node.name, *node.scope}
+        elif type(node) is Convolution:
+            found |= {node.name, *[name for name, _ in node.form]}
+    return found
 
 
 def factors_of(node: Node) -> tuple[Node, ...]:

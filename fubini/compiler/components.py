@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fubini.compiler.residuals import Residuals, bits
+from fubini.compiler.residuals import Residuals
 from fubini.model.terms import Term
 
 
@@ -32,24 +32,24 @@ class Forest:
         self.residuals, self.first = residuals, first
         self.sealed_at: list[list[Term]] = [[] for _ in first]
         everything = (1 << len(first)) - 1
-        unsealed = []
+        unsealed: list[Term] = []
         for factor in factors:
             mask = residuals[factor]
             (self.sealed_at[mask.bit_length() - 1] if 0 < mask <= everything else unsealed).append(factor)
         self.whole = Component(unsealed, everything, everything)
 
-    def unseal(self, component: Component, variables: int) -> Component:
-        """Release the factors at some variables and at all their ancestors."""
-        factors, sealed, ahead = list(component.factors), component.sealed, component.sealed
+    def unseal(self, sealed: int, variables: int) -> tuple[list[Term], int]:
+        """Open some variables and all their ancestors. Return the factors at them, and what is still sealed."""
+        released, ahead = [], sealed
         while variables & ahead:
             top = ahead.bit_length() - 1
             if (variables & ahead) >> self.first[top]:
-                factors += self.sealed_at[top]
+                released += self.sealed_at[top]
                 sealed ^= 1 << top
                 ahead ^= 1 << top
             else:
                 ahead &= (1 << self.first[top]) - 1
-        return Component(factors, component.free, sealed)
+        return released, sealed
 
     def split(self, component: Component) -> tuple[list[Term], list[Component]]:
         """Return the factors without a free variable, and the parts that share none."""
@@ -96,7 +96,3 @@ class Forest:
             blocks.append(free >> start << start)
             free ^= blocks[-1]
         return starts[::-1], blocks[::-1]
-
-    def names(self, mask: int) -> list[str]:
-        """Return the variables in a mask."""
-        return [self.residuals.names[position] for position in bits(mask)]

@@ -27,7 +27,7 @@ class Diagrams:
     def compile(self, factors: Iterable[Term]) -> list[Node]:
         """Return nodes whose product is that of the factors. Formulas over the same reals are pruned together."""
         formulas: dict[int, list[Term]] = {}
-        weights = []
+        weights: list[Term] = []
         for factor in factors:
             (formulas.setdefault(self.residuals[factor], []) if factor.is_formula else weights).append(factor)
         terms = [group[0] if len(group) == 1 else conjoin(group) for group in formulas.values()]
@@ -57,13 +57,12 @@ class Diagrams:
     def _diagram(self, term: Term, region: Region, done: dict[tuple[Term, Region], Node]) -> Recursion[Node]:
         """Compile a conditional term within a region."""
         tick()
-        if not term.is_formula and type(term) is not Ite:
-            parts = [(arg, region) for arg in term.args]
-        else:
-            atom = self.residuals.first_literal(term)
-            assert type(atom) is Atom
+        atom = self.residuals.first_literal(term) if term.is_formula or type(term) is Ite else None
+        if type(atom) is Atom:
             sides = zip((TRUE, FALSE), region.split(atom))
             parts = [(self._given(term, atom, value), side) for value, side in sides if side]
+        else:
+            parts = [(arg, region) for arg in term.args]
         children = []
         for part in parts:
             if part[0] not in self.residuals.conditional:
@@ -71,7 +70,7 @@ class Diagrams:
             elif part not in done:
                 done[part] = yield self._diagram(*part, done)
             children.append(done[part])
-        if not term.is_formula and type(term) is not Ite:
+        if type(atom) is not Atom:
             return self._arithmetic(term, children)
         return children[0] if len(children) == 1 else self.builder.decision(atom, *children)
 

@@ -12,6 +12,7 @@ _TIE_COST = 4  # a real in a function's scope costs about as much as this many d
 _NEW_TIE_COST = 16  # of summing out a Boolean before the reals that it would tie
 _MAX_LINKED = 5  # a factor over more variables is decided along the order, and does not shape it
 _MAX_SUM_LINKED = 12
+_CHEAP = 7  # an order whose steps cost no more is not worth improving
 _CORE_SIZES = range(13, 1000)  # a smaller core has no bad order, and minimum fill is too slow on a larger one
 
 
@@ -128,22 +129,14 @@ def elimination_order(
     appearance = dict.fromkeys(itertools.chain(*sorted(couplings.scopes, key=len, reverse=True), names))
     remaining = {number[name]: None for name in reversed(appearance) if name not in kept}
     order, _ = graph.greedy(remaining, max_degree=2)
-    rivals = []
-    if len(remaining) in _CORE_SIZES and any(len(graph.linked[v]) < len(remaining) - 1 for v in remaining):
-        rival = graph.copy()
-        rivals.append((*rival.minimum_fill(dict(remaining)), rival.width))
-    core, _, width = min([(*graph.greedy(remaining), graph.width), *rivals], key=lambda candidate: candidate[1])
-    return [names[v] for v in order + core], width
-
-
-def width_of(ties: Sequence[Sequence[str]]) -> int:
-    """Return the width that some groups of tied reals would bring."""
-    number = {name: v for v, name in enumerate(dict.fromkeys(itertools.chain(*ties)))}
-    graph = _Graph(len(number), len(number), 0)
-    for tie in ties:
-        graph.tie([number[name] for name in tie])
-    graph.greedy(dict.fromkeys(number.values()))
-    return graph.width
+    rival = graph.copy() if len(remaining) in _CORE_SIZES else None
+    is_complete = all(len(graph.linked[v]) >= len(remaining) - 1 for v in remaining)
+    core, worst = graph.greedy(dict(remaining))
+    if rival and worst > _CHEAP and not is_complete:
+        rival_core, rival_worst = rival.minimum_fill(remaining)
+        if rival_worst < worst:
+            core, graph = rival_core, rival
+    return [names[v] for v in order + core], graph.width
 
 
 def elimination_tree(order: Sequence[str], scopes: Iterable[Iterable[str]]) -> tuple[list[str], list[int]]:

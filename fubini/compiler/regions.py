@@ -31,7 +31,7 @@ class _Vertices:
         inside, outside = split(self.polytope, halfspace_of(atom, self.names))
         if inside and outside:
             return _Vertices(self.names, inside), _Vertices(self.names, outside)
-        return inside and self, outside and self
+        return (self, None) if inside else (None, self)
 
 
 class _Literals:

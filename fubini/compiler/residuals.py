@@ -25,6 +25,7 @@ class Residuals(dict[Term, int]):
         self.names = list(names)
         self.position = {name: position for position, name in enumerate(names)}
         self.conditional: set[Term] = set()  # the terms that hold a literal
+        self._atoms: dict[Term, list[Atom]] = {}
 
     def __missing__(self, root: Term) -> int:
         for term in postorder((root,), arguments, self):
@@ -56,56 +57,87 @@ class Residuals(dict[Term, int]):
             term = next(filter(self.conditional.__contains__, term.args))
         return term
 
-    def atoms(self, term: Term, touching: int) -> Iterator[Atom]:
-        """Yield the atoms of a term that have a variable in a mask."""
-        for part in self._parts(term, touching):
-            if type(part) is Atom:
-                yield part
+    def atoms(self, term: Term) -> list[Atom]:
+        """Return the atoms of a term."""
+        if term not in self._atoms:
+            self._atoms[term] = [part for part in postorder((term,), arguments) if type(part) is Atom]
+        return self._atoms[term]
 
-    def _parts(self, term: Term, touching: int) -> Iterator[Term]:
-        conditional = self.conditional
-        return postorder((term,), lambda t: [arg for arg in t.args if self[arg] & touching and arg in conditional])
-
-    def condition(self, term: Term, values: Mapping[Term, Term], touching: int) -> Term:
+    def condition(self, root: Term, values: Mapping[Term, Term], touching: int) -> Term:
         """Replace literals by truth values. Each of them must have a variable in the mask `touching`."""
+        if not root.args:
+            return values.get(root, root)
         image: dict[Term, Term] = {}
-        for part in self._parts(term, touching):
-            if part in values:
-                image[part] = values[part]
-            elif not image.keys().isdisjoint(part.args):
-                image[part] = rebuild(part, [image.get(arg, arg) for arg in part.args])
-        return image.get(term, term)
+        pending = [root]
+        while pending:
+            term = pending[-1]
+            below = [a for a in term.args if a.args and a not in image and self[a] & touching and a in self.conditional]
+            if below:
+                pending += below
+                continue
+            if pending.pop() in image:
+                continue
+            args = tuple([image.get(arg, arg) if arg.args else values.get(arg, arg) for arg in term.args])
+            image[term] = term if args == term.args else rebuild(term, args)
+        return image[root]
 
-    def decide(self, factors: Iterable[Term], literal: Term, value: bool, free: int) -> list[Term]:
-        """Return the factors with one atom or Boolean replaced by a truth value."""
-        values, touching = {literal: truth(value)}, self[literal] & free or self[literal]
-        residuals: list[Term] = []
+    def decide(self, factors: Iterable[Term], literal: Term, value: bool, free: int) -> tuple[list[Term], list[Term]]:
+        """Replace one atom or Boolean by a truth value. Return the factors left alone, and what the others become."""
+        return self._apply(factors, {literal: truth(value)}, self[literal] & free or self[literal])
+
+    def _apply(
+        self, factors: Iterable[Term], values: Mapping[Term, Term], touching: int
+    ) -> tuple[list[Term], list[Term]]:
+        same, changed = [], []
         for factor in factors:
-            residual = self.condition(factor, values, touching) if self[factor] & touching else factor
-            residuals += (factor,) if residual is factor else factorize((residual,))
-        return residuals
+            if self[factor] & touching and (residual := self.condition(factor, values, touching)) is not factor:
+                changed.append(residual)
+            else:
+                same.append(factor)
+        return same, factorize(changed)
 
-    def propagate(self, factors: Iterable[Term], free: int) -> list[Term] | None:
-        """Condition the factors on those of them that are literals, which stay. Return None if the product is zero."""
-        values: dict[Term, Term] = {}
-        literals, others = [], []
-        while True:
-            touching = 0
-            for factor in factors:
-                leaf, value = (factor.args[0], FALSE) if type(factor) is Not else (factor, TRUE)
-                if type(leaf) is Atom or type(leaf) is Boolean:
-                    if leaf not in values:
-                        values[leaf] = value
-                        literals.append(factor)
-                        touching |= self[leaf] & free or self[leaf]
-                    elif values[leaf] is not value:
-                        return None
-                elif factor is FALSE or factor is ZERO:
+    def propagate(self, old: Sequence[Term], new: Sequence[Term], free: int) -> Sequence[Term] | None:
+        """Condition factors on those of them that are literals, which stay. Return None if their product is zero.
+
+        The `old` factors have been through this already.
+        """
+        if not new:
+            return old
+        units = _Units(self, free)
+        others = units.absorb(old) or []
+        while new:
+            earlier, units.touching = units.touching, 0
+            fresh = units.absorb(new)
+            if fresh is None:
+                return None
+            others, changed = self._apply(others, units.values, units.touching) if units.touching else (others, [])
+            units.touching |= earlier
+            fresh, new = self._apply(fresh, units.values, units.touching) if units.touching else (fresh, [])
+            others, new = others + fresh, changed + new
+        return units.literals + others
+
+
+class _Units:
+    """The factors that are literals, and the mask that any term holding one of them must touch."""
+
+    def __init__(self, masks: Residuals, free: int) -> None:
+        self.masks, self.free, self.touching = masks, free, 0
+        self.values: dict[Term, Term] = {}
+        self.literals: list[Term] = []
+
+    def absorb(self, factors: Iterable[Term]) -> list[Term] | None:
+        """Take the literals among some factors and return the rest, or None if their product is zero."""
+        others, values = [], self.values
+        for factor in factors:
+            leaf, value = (factor.args[0], FALSE) if type(factor) is Not else (factor, TRUE)
+            if type(leaf) is not Atom and type(leaf) is not Boolean:
+                if factor is FALSE or factor is ZERO:
                     return None
-                else:
-                    others.append(factor)
-            if not touching:
-                return literals + others
-            pairs = [(f, self.condition(f, values, touching) if self[f] & touching else f) for f in others]
-            others = [factor for factor, residual in pairs if residual is factor]
-            factors = factorize([residual for factor, residual in pairs if residual is not factor])
+                others.append(factor)
+            elif leaf not in values:
+                values[leaf] = value
+                self.literals.append(factor)
+                self.touching |= self.masks[leaf] & self.free or self.masks[leaf]
+            elif values[leaf] is not value:
+                return None
+        return others

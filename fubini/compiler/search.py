@@ -1,5 +1,7 @@
 """The top-down search, whose trace is the circuit."""
 
+import functools
+import itertools
 import math
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
@@ -19,7 +21,7 @@ from fubini.compiler.strategy import Strategy
 from fubini.model.arithmetic import linear, primitive, sign_test
 from fubini.model.logic import boolean, negate, signed
 from fubini.model.rewriting import factorize, rewrite
-from fubini.model.terms import Atom, Boolean, Form, Term, subterms
+from fubini.model.terms import Atom, Comparison, Form, Term, subterms
 from fubini.walk import Recursion, run
 
 
@@ -41,10 +43,10 @@ class Search:
         narrow: bool = False,
         by_term: bool = True,
     ) -> None:
-        couplings = Couplings(factors, math.inf if not by_term else 2 if narrow else MAX_TIED_BY_WEIGHT)
+        couplings = Couplings(factors, math.inf if not by_term else 1 if narrow else MAX_TIED_BY_WEIGHT)
         order, self.width = elimination_order(reals, booleans, couplings, kept, narrow)
         names, first = elimination_tree(order, couplings.scopes)
-        self.builder, self.by_term = builder, by_term
+        self.builder, self.by_term, self.long_sums = builder, by_term, couplings.long_sums
         self.residuals = Residuals([*names, *kept])
         self.forest = Forest(self.residuals, first, factors)
         self.strategy = Strategy(self.residuals, couplings, booleans)
@@ -53,32 +55,39 @@ class Search:
         self.rank = [declared[name] for name in names]
         self.cache: dict[Hashable, Node] = {}
 
-    def compile(self, extra: Iterable[Term] = ()) -> Node:
+    def compile(self, extra: Sequence[Term] = ()) -> Node:
         """Return the circuit of the factors times some more."""
+        self.strategy.long_sums = self.long_sums | self._new_sums(extra)
         whole = self.forest.whole
-        return run(self._branch(whole, [*whole.factors, *extra]))
+        return run(self._branch(whole._replace(factors=()), [*whole.factors, *extra]))
 
     @property
     def size(self) -> int:
         """The number of terms and components that the search remembers."""
         return len(self.residuals) + len(self.cache)
 
-    def suits(self, factors: Iterable[Term]) -> bool:
+    def suits(self, factors: Sequence[Term]) -> bool:
         """Tell whether further factors tie no reals that the order did not expect to be tied."""
+        sums = self.long_sums | self._new_sums(factors)
         return all(
-            self.strategy.are_tied(self.residuals[term])
-            or (type(term) is Atom and term.form in self.strategy.long_sums)
+            self.strategy.are_tied(self.residuals[term]) or (type(term) is Atom and term.form in sums)
             for term in subterms(*factors)
-            if not term.args or (term.is_formula and not term.args[0].is_formula)
+            if not term.args or type(term) is Comparison
         )
 
-    def _branch(self, component: Component, factors: Iterable[Term]) -> Recursion[Node]:
-        """Compile a component's variables with other factors, which may fall into parts."""
-        propagated = self.residuals.propagate(factors, component.free)
-        if propagated is None:
+    def _new_sums(self, factors: Sequence[Term]) -> dict[Form, None]:
+        """Return the long sum in further factors, if there is one and no order could serve it better."""
+        if self.long_sums or self.strategy.ties:
+            return {}
+        forms = {atom.form: None for factor in factors for atom in self.residuals.atoms(factor) if len(atom.form) > 2}
+        return forms if len(forms) == 1 else {}
+
+    def _branch(self, component: Component, new: Sequence[Term]) -> Recursion[Node]:
+        """Compile a component with some new factors, after which it may fall into parts."""
+        factors = self.residuals.propagate(component.factors, new, component.free)
+        if factors is None:
             return ZERO
-        nodes = yield from self._parts(Component(propagated, component.free, component.sealed))
-        return self.builder.product(nodes)
+        return self.builder.product((yield from self._parts(Component(factors, component.free, component.sealed))))
 
     def _parts(self, component: Component) -> Recursion[list[Node]]:
         settled, parts = self.forest.split(component)
@@ -97,34 +106,32 @@ class Search:
     def _solve(self, component: Component) -> Recursion[Node]:
         """Compile a connected component."""
         tick()
-        opened = self._unseal(component, 1 << component.top)
+        opened = self._unseal(component)
         if opened is None:
             return ZERO
-        if loose := self.strategy.loose(opened.factors):
-            if step := self._take_apart(opened, loose):
-                return (yield from step)
+        if (loose := self.strategy.loose(opened.factors)) and (step := self._take_apart(opened, loose)):
+            return (yield from step)
         factors, free, sealed = opened
         name, rest = self.residuals.names[opened.top], free ^ 1 << opened.top
         if not self.strategy.booleans >> opened.top & 1:
             return self.builder.integral(name, (yield from self._parts(Component(factors, rest, sealed))))
         branches = []
         for value in (True, False):
-            residuals = self.residuals.decide(factors, boolean(name), value, free)
-            branches.append((yield from self._branch(Component((), rest, sealed), residuals)))
+            old, new = self.residuals.decide(factors, boolean(name), value, free)
+            branches.append((yield from self._branch(Component(old, rest, sealed), new)))
         return self.builder.choice(name, *branches)
 
-    def _unseal(self, component: Component, variables: int) -> Component | None:
-        opened = self.forest.unseal(component, variables)
-        if len(opened.factors) == len(component.factors):
-            return opened
-        factors = self.residuals.propagate(opened.factors, opened.free)
-        return None if factors is None else Component(factors, opened.free, opened.sealed)
+    def _unseal(self, component: Component) -> Component | None:
+        """Release the factors of the next variable."""
+        released, sealed = self.forest.unseal(component.sealed, 1 << component.top)
+        factors = self.residuals.propagate(component.factors, released, component.free)
+        return None if factors is None else Component(factors, component.free, sealed)
 
     def _take_apart(self, component: Component, loose: list[Term]) -> Recursion[Node] | None:
         """Return the step that the loose factors call for, if the next variable cannot simply be taken."""
         strategy = self.strategy
         if strategy.pinned_atom(loose, component.free):
-            return self._decide_pinned(component, self.diagrams.region(self._pinned(component)))
+            return self._decide_pinned(component, (), self.diagrams.region(self._pinned(component)))
         if literal := strategy.tree_root(loose, component.free):
             return self._decide(component, literal)
         for factor in loose if self.by_term else ():
@@ -143,33 +150,34 @@ class Search:
             mask |= self.residuals[factor]
         return mask & ~component.free
 
-    def _decide_pinned(self, component: Component, region: Region) -> Recursion[Node]:
+    def _decide_pinned(self, component: Component, new: Sequence[Term], region: Region) -> Recursion[Node]:
         """Decide the atoms on pinned reals. The region prunes only these decisions, never a cached component."""
         tick()
-        atom = self.strategy.pinned_atom(self.strategy.loose(component.factors), component.free)
+        atom = self.strategy.pinned_atom(self.strategy.loose([*component.factors, *new]), component.free)
         if atom is None:
-            return (yield from self._branch(component, component.factors))
+            return (yield from self._branch(component, new))
         branches = []
         for value, side in zip((True, False), region.split(atom)):
             if side:
-                factors = self.residuals.decide(component.factors, atom, value, component.free)
-                branches.append((yield self._decide_pinned(component._replace(factors=factors), side)))
+                old, changed = self.residuals.decide(component.factors, atom, value, component.free)
+                changed += itertools.chain(*self.residuals.decide(new, atom, value, component.free))
+                branches.append((yield self._decide_pinned(component._replace(factors=old), changed, side)))
         return branches[0] if len(branches) == 1 else self.builder.decision(atom, *branches)
 
     def _decide(self, component: Component, literal: Term) -> Recursion[Node]:
         """Branch on a literal with free variables. It stays as a factor until they are taken."""
-        values = (True, False) if type(literal) is Boolean else self._consistent(component, literal)
+        values = self._consistent(component, literal) if type(literal) is Atom else (True, False)
         branches = []
         for value in values:
-            factors = self.residuals.decide(component.factors, literal, value, component.free)
             if len(values) > 1:
-                factors.append(literal if value else negate(literal))
-            branches.append((yield from self._branch(component, factors)))
+                old, new = component.factors, [literal if value else negate(literal)]
+            else:
+                old, new = self.residuals.decide(component.factors, literal, value, component.free)
+            branches.append((yield from self._branch(component._replace(factors=old), new)))
         return self.builder.sum(branches)
 
-    def _consistent(self, component: Component, atom: Term) -> tuple[bool, ...]:
+    def _consistent(self, component: Component, atom: Atom) -> tuple[bool, ...]:
         """Return the values that an atom can take, given the component's literals on its free reals."""
-        assert type(atom) is Atom
         masks = self.residuals
         near, reals, literals = masks[atom] & component.free, masks[atom], []
         for factor in component.factors:
@@ -187,7 +195,7 @@ class Search:
         others.remove(factor)
         branches = []
         for summand in summands:
-            branches.append((yield from self._branch(component, others + factorize(summand))))
+            branches.append((yield from self._branch(component._replace(factors=others), factorize(summand))))
         return self.builder.sum(branches)
 
     def _take_sum_apart(self, component: Component, loose: list[Term], form: Form) -> Recursion[Node] | None:
@@ -195,13 +203,14 @@ class Search:
         masks = self.residuals
         summed = masks.mask([name for name, _ in form]) & component.free
         if summed & component.sealed:
-            opened = self.forest.unseal(component, summed)
-            return self._branch(opened, opened.factors)
+            released, sealed = self.forest.unseal(component.sealed, summed)
+            if released:
+                return self._branch(component._replace(sealed=sealed), released)
+            component = component._replace(sealed=sealed)
         atoms = {f: atom for f in loose for atom in self.strategy.sum_atoms(f) if atom.form == form}
         for factor, atom in atoms.items():
-            if any(
-                masks[t] & component.free and getattr(t, "form", None) != form for t in subterms(factor) if not t.args
-            ):
+            leaves = (term for term in subterms(factor) if not term.args and masks[term] & component.free)
+            if any(type(leaf) is not Atom or leaf.form != form for leaf in leaves):
                 return self._decide(component, atom)
         others = [factor for factor in component.factors if factor not in atoms]
         settled, parts = self.forest.split(component._replace(factors=others))
@@ -218,17 +227,35 @@ class Search:
         """Integrate independent parts into the density of their sum, and then the factors `on_sum` against it."""
         densities = {}
         for factors, free, sealed in parts:
-            nodes = yield from self._parts(Component(factors, free & ~summed, sealed))
-            densities[self.residuals.names[(free & summed).bit_length() - 1]] = self.builder.product(nodes)
-        inner, unit = primitive([(name, fmpq(a)) for name, a in form if name in densities])
+            key = (free, sealed, free & summed, *sorted(factors, key=id))
+            if key not in self.cache:
+                self.cache[key] = self.builder.product(
+                    (yield from self._parts(Component(factors, free & ~summed, sealed)))
+                )
+            densities[self.residuals.names[(free & summed).bit_length() - 1]] = self.cache[key]
+        inner = _part_of(form, frozenset(densities))
         total = self.builder.sum_variable(inner)
         self.residuals.declare(total)
-        outer = [(total, unit), *[(name, fmpq(a)) for name, a in form if name not in densities]]
-
-        def in_terms_of_total(leaf: Term) -> Term:
-            on_form = type(leaf) is Atom and leaf.form == form
-            return sign_test(linear(outer, -leaf.bound), leaf.relation) if on_form else leaf  # type: ignore[attr-defined]
-
         convolution = self.builder.convolution(inner, [densities[name] for name, _ in inner])
-        factors = self.diagrams.compile([*rewrite(on_sum, in_terms_of_total), *settled])
-        return self.builder.integral(total, [convolution, *factors])
+        weights = self.diagrams.compile([*_in_terms_of(total, inner, form, tuple(on_sum)), *settled])
+        return self.builder.integral(total, [convolution, *weights])
+
+
+@functools.lru_cache(maxsize=64)
+def _part_of(form: Form, names: frozenset[str]) -> Form:
+    return primitive([(name, fmpq(a)) for name, a in form if name in names])[0]
+
+
+@functools.lru_cache(maxsize=64)
+def _in_terms_of(total: str, inner: Form, form: Form, factors: tuple[Term, ...]) -> list[Term]:
+    """Rewrite the atoms on a form, with the real `total` in the place of its part `inner`."""
+    summed, coefficients = dict(inner), dict(form)
+    outer = [(name, fmpq(a)) for name, a in form if name not in summed]
+    outer.append((total, fmpq(coefficients[inner[0][0]], inner[0][1])))
+
+    def replace(leaf: Term) -> Term:
+        if type(leaf) is Atom and leaf.form == form:
+            return sign_test(linear(outer, -leaf.bound), leaf.relation)
+        return leaf
+
+    return rewrite(factors, replace)

@@ -6,10 +6,12 @@ A factor is *tight* if its reals are tied anyway, so that carrying it until they
 
 from collections.abc import Iterable, Sequence
 
+from flint import fmpq
+
 from fubini.compiler.components import Component
 from fubini.compiler.couplings import Couplings
 from fubini.compiler.residuals import Residuals, bits
-from fubini.model.arithmetic import multiply, power, real
+from fubini.model.arithmetic import power, real
 from fubini.model.terms import Add, Atom, Form, Ite, Monomial, Polynomial, Power, Term
 
 _MAX_CARRIED_BOOLEANS = 4
@@ -19,7 +21,7 @@ class Strategy:
     """The choices of the search that depend on the shapes of the factors."""
 
     def __init__(self, residuals: Residuals, couplings: Couplings, booleans: Iterable[str]) -> None:
-        self.residuals, self.long_sums = residuals, couplings.long_sums
+        self.residuals, self.long_sums = residuals, dict(couplings.long_sums)
         self.booleans = residuals.mask(booleans)
         self.ties: dict[int, int] = {}
         for tie in couplings.ties:
@@ -27,7 +29,6 @@ class Strategy:
             for position in bits(mask):
                 self.ties[position] = self.ties.get(position, 0) | mask
         self._loose: dict[int, bool] = {}
-        self._sums: dict[Term, list[Atom]] = {}
 
     def are_tied(self, mask: int) -> bool:
         """Tell whether the reals in a mask are all tied to each other."""
@@ -55,10 +56,8 @@ class Strategy:
 
     def sum_atoms(self, factor: Term) -> list[Atom]:
         """Return the atoms on long sums in a factor."""
-        if factor not in self._sums:
-            atoms = self.residuals.atoms(factor, -1) if self.long_sums else ()
-            self._sums[factor] = [atom for atom in atoms if atom.form in self.long_sums]
-        return self._sums[factor]
+        atoms = self.residuals.atoms(factor) if self.long_sums else ()
+        return [atom for atom in atoms if len(atom.form) > 2 and atom.form in self.long_sums]
 
     def long_sum(self, loose: Iterable[Term], component: Component) -> Form | None:
         """Return a long sum over the next real and at least one more that is free."""
@@ -80,17 +79,17 @@ class Strategy:
         if type(factor) is not Polynomial:
             return ()
         name = self.residuals.names[top]
-        by_power: dict[int, dict[Monomial, object]] = {}
+        by_power: dict[int, dict[Monomial, fmpq]] = {}
         for monomial, coefficient in factor.coefficients.items():
             rest = tuple([pair for pair in monomial if pair[0] != name])
             by_power.setdefault(dict(monomial).get(name, 0), {})[rest] = coefficient
-        return [(power(real(name), k), multiply([Polynomial(rest)])) for k, rest in by_power.items()]  # type: ignore[arg-type]
+        return [(power(real(name), k), Polynomial(rest)) for k, rest in by_power.items()]
 
     def pinned_atom(self, loose: Iterable[Term], free: int) -> Atom | None:
         """Return an atom of a loose factor that has only pinned reals."""
         for factor in loose:
             if self.residuals[factor] & ~free:
-                for atom in self.residuals.atoms(factor, ~free):
+                for atom in self.residuals.atoms(factor):
                     if not self.residuals[atom] & free:
                         return atom
         return None
@@ -101,13 +100,14 @@ class Strategy:
         next_real = 1 << component.top
         later = free ^ next_real
         spanning = [factor for factor in loose if masks[factor] & later]
-        pinned_later = any(masks[f] & ~free and masks[f] & later for f in factors if f not in loose)
+        tight = set(factors).difference(loose) if spanning else ()
+        pinned_later = any(masks[factor] & ~free and masks[factor] & later for factor in tight)
         for factor in spanning:
-            if pinned_later and factor in masks.conditional:
-                if atom := max(masks.atoms(factor, free), key=lambda a: masks[a] & free, default=None):
+            if pinned_later:
+                if atom := max(masks.atoms(factor), key=lambda atom: masks[atom] & free, default=None):
                     return atom
-            elif masks[factor] & ~free:
-                for atom in masks.atoms(factor, next_real):
-                    if not masks[atom] & later:
+            elif masks[factor] & ~free and masks[factor] & next_real:
+                for atom in masks.atoms(factor):
+                    if masks[atom] & free == next_real:
                         return atom
         return None

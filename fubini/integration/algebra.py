@@ -23,12 +23,13 @@ from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.fitting import compress
 from fubini.integration.floating.kernels import Kernel
 from fubini.integration.floating.messages import message
-from fubini.model.polytopes import cuboid
+from fubini.model.polytopes import cuboid, opposite
 from fubini.model.terms import Box, Interval
 
 Number: TypeAlias = fmpq | arb
 Value: TypeAlias = fmpq | arb | Line | Curve | Cells | Enclosure
 
+_PATIENCE, _WIDE_PATIENCE = 24, 400
 _OVERHEAD_BITS = 64
 _BITS_PER_PIECE = 6000
 _MAX_BITS = 20_000_000
@@ -52,17 +53,18 @@ def constant_line(name: str, bounds: Interval) -> Line:
 
 
 class Algebra:
-    """The operations, at one accuracy; None is exact. A line is rounded once it has more than `patience` pieces."""
+    """The operations, at one accuracy; None is exact.
 
-    def __init__(self, box: Box, accuracy: Accuracy | None, patience: int) -> None:
-        self.box, self.accuracy, self.patience = box, accuracy, patience
+    A line is rounded once it has more than `patience` pieces. One of a `wide` real, which will enter a function of
+    several, stays exact for much longer, since an enclosure would cost more than its pieces.
+    """
+
+    def __init__(
+        self, box: Box, accuracy: Accuracy | None, wide: Collection[str] = (), patience: int = _PATIENCE
+    ) -> None:
+        self.box, self.accuracy, self.wide, self.patience = box, accuracy, wide, patience
         self._curves: WeakKeyDictionary[Line, Curve] = WeakKeyDictionary()
         self._kernels: tuple[WeakKeyDictionary[Cells, Kernel], ...] = WeakKeyDictionary(), WeakKeyDictionary()
-
-    @classmethod
-    def for_width(cls, box: Box, accuracy: Accuracy | None, width: int) -> "Algebra":
-        """Return the algebra for a circuit. Beyond width one, rounding soon would only bring on enclosures."""
-        return cls(box, accuracy, 24 if width < 2 else 200)
 
     def curve(self, value: Line | Curve) -> Curve:
         """Return a function of one real in floats."""
@@ -76,6 +78,10 @@ class Algebra:
     def lightened(self, value: Value) -> Value:
         """Return a value in the form in which it is cheapest to use further."""
         if isinstance(value, Cells) and len(value.names) == 2 and len(value.terms) > _MANY_TERMS:
+            # Few lines make few cells. On lines in general position an overlay would square their number.
+            lines = {max(h, opposite(h)) for polygon, _ in value.terms for h in polygon.facets()}
+            if len(lines) ** 2 > 8 * len(value.terms):
+                return value
             return min(value, value.overlaid(), key=lambda cells: len(cells.terms))
         if self.accuracy and (isinstance(value, Curve) or (isinstance(value, Line) and self._is_heavy(value))):
             return compress(self.curve(value), self.accuracy)
@@ -88,7 +94,8 @@ class Algebra:
         size = pieces * terms * (bits + _OVERHEAD_BITS)
         if pieces <= 4 and bits <= 32 * terms:  # the volumes of orderings, whose zeros of high order floats dread
             return size > _MAX_BITS
-        if pieces <= self.patience and size <= _BITS_PER_PIECE * self.patience:
+        patience = _WIDE_PATIENCE if line.name in self.wide else self.patience
+        if pieces <= patience and size <= _BITS_PER_PIECE * patience:
             return False
         # Separate bumps on a coarse lattice, as in subset sums, coincide rather than multiply, and never merge.
         lattice = math.lcm(*[int(point.q) for point in line.points[:64]]) * (line.points[-1] - line.points[0])
@@ -155,7 +162,8 @@ class Algebra:
             touching = [factor for factor in factors if name in names_of(factor)]
             factors = [factor for factor in factors if name not in names_of(factor)]
             factors.append(self._integrate(touching, name))
-        return self.product(sorted(factors, key=lambda factor: len(names_of(factor))))
+        numbers = [factor for factor in factors if isinstance(factor, fmpq | arb)]
+        return self.product([*[factor for factor in factors if names_of(factor)], self.product(numbers)])
 
     def _integrate(self, factors: list[Value], name: str) -> Value:
         if not factors:
@@ -169,11 +177,17 @@ class Algebra:
             return density.integral()  # type: ignore[no-any-return]
         kernel = self.product(wide)
         if isinstance(kernel, Cells):
-            return self.message(kernel, density if narrow else constant_line(name, kernel.box[name])) if kernel.terms else fmpq(0)
+            return (
+                self.message(kernel, density if narrow else constant_line(name, kernel.box[name]))
+                if kernel.terms
+                else fmpq(0)
+            )
         return self._enclosed(lambda *parts: self._integrate(list(parts), name), kernel, *narrow)
 
     def message(self, kernel: Cells, density: Line | Curve) -> Value:
         """Return the integral of a function of two reals times one of the real that is integrated."""
+        if self.accuracy and isinstance(density, Line) and _is_light(kernel) and self._is_heavy(density):
+            density = compress(self.curve(density), self.accuracy)
         if isinstance(density, Line):
             return exact_message(kernel, density)
         if not _is_light(kernel):
@@ -218,4 +232,4 @@ def _reach(factors: Iterable[Value], name: str) -> int:
 
 
 def _is_light(kernel: Cells) -> bool:
-    return all([polynomial.total_degree() <= _MAX_KERNEL_DEGREE for _, polynomial in kernel.terms])
+    return all(polynomial.total_degree() <= _MAX_KERNEL_DEGREE for _, polynomial in kernel.terms)

@@ -37,7 +37,7 @@ def weighted_sum(node: Node) -> tuple[Convolution, list[Node]] | None:
     if type(node) is Integral and not node.scope:
         body = node.children[0]
         first, *weights = body.children if type(body) is Product else (body,)
-        if type(first) is Convolution and all([weight.explicit for weight in weights]):
+        if type(first) is Convolution and all(weight.explicit for weight in weights):
             return first, weights
     return None
 
@@ -123,7 +123,7 @@ class Integrator:
 
     def _decision(self, node: Decision, values: list[Value]) -> Value:
         algebra, name = self.algebra, node.atom.form[0][0]
-        if len(node.scope) == 1 and all([isinstance(value, fmpq | Line) for value in values]):
+        if len(node.scope) == 1 and all(isinstance(value, fmpq | Line) for value in values):
             below, above = [as_density(algebra, value, name) for value in values]
             return below.spliced(node.atom.bound, above)  # type: ignore[union-attr, arg-type]
         sides = [algebra.multiply(self.indicator(node.atom, not i), value) for i, value in enumerate(values)]

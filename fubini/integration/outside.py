@@ -3,9 +3,11 @@
 Only the outside values on the way to a query are computed, and each of them once. Nothing is ever divided.
 """
 
+import math
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from flint import fmpq
+from flint import arb, fmpq
 
 from fubini.budget import tick
 from fubini.circuits.nodes import Choice, Convolution, Decision, Integral, Node, Sum, nodes
@@ -17,6 +19,15 @@ from fubini.integration.integrator import Integrator, operands
 from fubini.integration.regions import Region
 from fubini.walk import postorder
 
+_UNIT = fmpq(1)
+
+
+class _Scaled(NamedTuple):
+    """A product that is left undone, lest a rounded number make an exact function inexact on its way down."""
+
+    number: Number
+    function: Value
+
 
 class Outside:
     """Answers the queries that are local to the nodes where a variable is integrated or chosen, its *homes*."""
@@ -26,8 +37,8 @@ class Outside:
         self.parents: dict[Node, list[tuple[Node, int]]] = {}
         self.homes: dict[str, list[Node]] = {}
         self.regions: dict[Node, set[str]] = {}  # the variables of each closed region, which the pass does not enter
-        self._outside: dict[Node, Value] = {root: fmpq(1)}
-        self._shares: dict[tuple[Node, int], Value] = {}
+        self._outside: dict[Node, _Scaled] = {root: _Scaled(_UNIT, _UNIT)}
+        self._shares: dict[tuple[Node, int], _Scaled] = {}
         self._densities: dict[str, Line | Curve] = {}
         for node in postorder((root,), self._enter):
             for name in self.regions.get(node) or _bound_at(node):
@@ -45,34 +56,43 @@ class Outside:
 
     def of(self, node: Node) -> Value:
         """Return the outside value of a node, a function of its scope."""
+        return self.algebra.product(self._factored(node))
+
+    def _factored(self, node: Node) -> _Scaled:
         for lower in postorder((node,), lambda n: [parent for parent, _ in self.parents[n]], self._outside):
-            self._outside[lower] = self.algebra.sum([self._share(*edge) for edge in self.parents[lower]])
+            shares = [self._share(*edge) for edge in self.parents[lower]]
+            if all(share.number is shares[0].number for share in shares):
+                self._outside[lower] = _Scaled(shares[0].number, self.algebra.sum([f for _, f in shares]))
+            else:
+                self._outside[lower] = _Scaled(_UNIT, self.algebra.sum(list(map(self.algebra.product, shares))))
         return self._outside[node]
 
-    def _share(self, parent: Node, index: int) -> Value:
+    def _share(self, parent: Node, index: int) -> _Scaled:
         """Return what one parent adds to the outside value of its operand."""
         if (parent, index) not in self._shares:
             tick()
-            below, factors, scope = operands(parent), [self.of(parent)], _inner_scope(parent)
+            below, (number, function), scope = operands(parent), self._factored(parent), _inner_scope(parent)
+            factors = [function]
             if type(parent) is Convolution:
                 factors, scope = [self._complement(parent, index)], frozenset([parent.form[index][0]])
             elif type(parent) is Decision:
                 factors.append(self.integrator.indicator(parent.atom, holds=not index))
             elif not isinstance(parent, Sum):
                 factors += map(self.integrator.value, below[:index] + below[index + 1 :])
-            share = self.algebra.contract(factors, scope - below[index].scope)
-            self._shares[parent, index] = self.algebra.lightened(share)
+            rounded = [factor for factor in factors if isinstance(factor, arb)]
+            share = self.algebra.contract([f for f in factors if not isinstance(f, arb)], scope - below[index].scope)
+            self._shares[parent, index] = _Scaled(math.prod(rounded, start=number), self.algebra.lightened(share))
         return self._shares[parent, index]
 
     def _complement(self, node: Convolution, index: int) -> Line | Curve:
-        outside = as_density(self.algebra, self.of(node), node.name)
+        outside = as_density(self.algebra, self._factored(node).function, node.name)
         return complement(self.algebra, outside, self.integrator.summands(node), index)
 
     def _meeting(self, names: Collection[str]) -> list[Node] | None:
         """Return the homes of one of some variables, if they all have the others in scope."""
         for name in names:
             homes = self.homes.get(name, [])
-            if all([home not in self.regions and _inner_scope(home) >= set(names) - {name} for home in homes]):
+            if all(home not in self.regions and _inner_scope(home) >= set(names) - {name} for home in homes):
                 return homes
         return None
 
@@ -91,11 +111,12 @@ class Outside:
         below = operands(home)
         if type(home) is Convolution:
             index = _bound_at(home).index(name)
-            return self.algebra.multiply(self._complement(home, index), self.integrator.value(below[index]))
+            inside = self.integrator.value(below[index])
+            return self.algebra.product([self._complement(home, index), inside, self._factored(home).number])
         narrow = [index for index, operand in enumerate(below) if operand.scope == {name}]
         if narrow:  # its share serves the nodes below as well
-            return self.algebra.multiply(self._share(home, narrow[0]), self.integrator.value(below[narrow[0]]))
-        return self.algebra.contract([self.of(home), *map(self.integrator.value, below)], home.scope)
+            return self.algebra.contract([*self._share(home, narrow[0]), self.integrator.value(below[narrow[0]])], ())
+        return self.algebra.contract([*self._factored(home), *map(self.integrator.value, below)], home.scope)
 
     def integral(self, reals: Sequence[str], weight: Value) -> Number:
         """Return the value of the circuit times a weight on some local reals."""
@@ -106,7 +127,7 @@ class Outside:
             return self.algebra.contract([density, weight], reals)  # type: ignore[return-value]
         parts = [
             self.algebra.contract(
-                [self.of(home), weight, *map(self.integrator.value, operands(home))], _inner_scope(home)
+                [*self._factored(home), weight, *map(self.integrator.value, operands(home))], _inner_scope(home)
             )
             for home in self._meeting(reals) or ()
         ]
@@ -119,7 +140,7 @@ class Outside:
     def mass(self, name: str, value: bool) -> Number:
         """Return the mass of one value of a Boolean that is chosen locally."""
         parts = [
-            self.algebra.contract([self.of(home), branch], home.scope)
+            self.algebra.contract([*self._factored(home), branch], home.scope)
             for home in self.homes.get(name, ())
             if not is_zero(branch := self.integrator.value(home.children[not value]))
         ]
@@ -128,7 +149,7 @@ class Outside:
     def share_regions(self, reals: Sequence[str]) -> bool:
         """Tell whether some reals are in one closed region on every path."""
         homes = self.homes.get(reals[0], ())
-        return all([self.regions.get(home, set()).issuperset(reals) for home in homes])
+        return all(self.regions.get(home, set()).issuperset(reals) for home in homes)
 
     def in_regions(self, name: str, weights: Sequence[Node]) -> list[Number]:
         """Return the value of the circuit times each plain weight on reals that share regions with this one."""

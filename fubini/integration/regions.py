@@ -17,7 +17,6 @@ from fubini.circuits.nodes import (
     Known,
     Node,
     Parameter,
-    Polynomial,
     Product,
     nodes,
 )
@@ -30,7 +29,6 @@ from fubini.model.polytopes import Halfspace, Polytope, cuboid
 from fubini.model.terms import Box, Interval
 from fubini.workers import Spread, serial
 
-_HIGH_DEGREE = 12
 _MAX_SUMMANDS = 64  # a sum's terms have fewer and larger cells apart, but there may be very many
 _BATCH_VERTICES = 200_000
 _MIN_SENT = 4000  # vertices and monomials, below which other processes cost more than they save
@@ -40,15 +38,10 @@ def is_region(node: Node) -> bool:
     """Tell whether an integral is better taken over all its reals at once than one real at a time."""
     if node.scope or node.width < 2 or node.integrated > node.width + 1 + (node.width > 3):
         return False
-    degree: dict[Node, int] = {}
-    oblique = False
-    for part in nodes(node):
-        if isinstance(part, Convolution | Parameter | Known):
-            return False
-        oblique = oblique or (type(part) is Decision and len(part.atom.form) > 2)
-        below = [degree[child] for child in part.children] if type(part) is not Polynomial else [part.term.degree]
-        degree[part] = sum(below) if type(part) is Product else max(below)
-    return oblique or node.width > 2 or degree[node] > _HIGH_DEGREE
+    parts = list(nodes(node))
+    if any(isinstance(part, Convolution | Parameter | Known) for part in parts):
+        return False
+    return node.width > 2 or any(type(part) is Decision and len(part.atom.form) > 2 for part in parts)
 
 
 class _Task(NamedTuple):
@@ -161,7 +154,7 @@ def _straight_extents(polytope: Polytope) -> dict[int, Interval]:
     """Return the range of each axis that no oblique facet involves. Integrating along it is exact and cheap."""
     oblique = [facet for facet in polytope.facets() if facet[:-1].count(0) < len(facet) - 2]
     axes = range(len(polytope.vertices[0]) - 1)
-    return {axis: polytope.extent(axis) for axis in axes if not any([facet[axis] for facet in oblique])}
+    return {axis: polytope.extent(axis) for axis in axes if not any(facet[axis] for facet in oblique)}
 
 
 def _averaged(polynomial: fmpq_mpoly, extents: dict[int, Interval]) -> fmpq_mpoly:

@@ -15,7 +15,7 @@ from fubini.model.arithmetic import real
 from fubini.model.formats.printing import show
 from fubini.model.rewriting import rewrite, substitute
 from fubini.model.terms import Term, own_reals, variables
-from fubini.recoin.cuts import Edge, choose_cuts, edges_of
+from fubini.recoin.cuts import Edge, choose_cuts, edges_of, merge_triangles
 from fubini.recoin.fitting import MAX_ITERATIONS, TOLERANCE, Loop
 from fubini.recoin.report import ConvergenceError, Report
 from fubini.recoin.rewrites import augment, model_of, relax
@@ -45,8 +45,8 @@ class Fit(NamedTuple):
         return rewrite([problem.restate(term)], on_copies)[0]
 
 
-def approximate(problem: Problem, max_width: int, literals: int | None, spread: Spread) -> tuple[Engine, Fit]:
-    """Cut, relax, compile and fit.
+def approximate(problem: Problem, max_width: int, literals: int | None, spread: Spread) -> tuple[Engine, Fit | None]:
+    """Cut, relax, compile and fit. There is no fit if another order alone makes the circuit narrow enough.
 
     Raises:
         ModelError: If one constraint or weight is too wide on its own.
@@ -56,16 +56,23 @@ def approximate(problem: Problem, max_width: int, literals: int | None, spread: 
     # Factors that tie nothing are decided rather than cut, unless that leaves the circuit too wide.
     for every in (False, True):
         edges = edges_of(problem, every)
-        chosen = choose_cuts(edges, max_width)
+        chosen = choose_cuts(merge_triangles(edges) if max_width > 1 else edges)
         augmented, copies = augment(model, [cut for _, cuts in chosen for cut in cuts])
         relaxed = dataclasses.replace(prepare(relax(augmented, copies).model), definitions=problem.definitions)
         loop = Loop(relaxed, copies, spread)
-        if loop.engine.compile_within(max_width):
+        if _compiles_within(loop.engine, max_width):
             break
     else:
         raise _obstacle(edges, problem, max_width)
+    if not copies:
+        return loop.engine, None
     names = iter(copies)
-    renamings = {edge.reals: {cut.variable: next(names) for cut in cuts} for edge, cuts in chosen}
+    renamings = {}
+    for edge, cuts in chosen:
+        moved = {cut.variable: next(names) for cut in cuts}
+        renamings |= dict.fromkeys(
+            [tuple(sorted(reals)) for f in edge.factors if len(reals := variables(f)[0]) > 1], moved
+        )
     described = [(c.variable, tuple([x for x in edge.reals if x != c.variable])) for edge, cuts in chosen for c in cuts]
     try:
         _, correction, report = loop.run(None, literals, TOLERANCE, MAX_ITERATIONS)
@@ -76,13 +83,20 @@ def approximate(problem: Problem, max_width: int, literals: int | None, spread: 
     return loop.engine, Fit(report._replace(cuts=described), correction, renamings, next(constraints, None))
 
 
+def _compiles_within(engine: Engine, max_width: int) -> bool:
+    if not engine.compile_within(max_width):
+        engine.narrow = True
+        return engine.compile_within(max_width)
+    return True
+
+
 def _obstacle(edges: Sequence[Edge], problem: Problem, max_width: int) -> ModelError:
     """Return the error that names a factor too wide to stand alone, or else the edge with the most reals."""
 
     def fits(factors: Sequence[Term]) -> bool:
         reals, booleans = variables(*factors)
         alone = Problem(tuple(factors), {name: problem.box[name] for name in reals}, tuple(booleans), {})
-        return Engine(alone, False).compile_within(max_width)
+        return _compiles_within(Engine(alone, False), max_width)
 
     widest = sorted(edges, key=lambda edge: -len(edge.reals))
     edge = next((edge for edge in widest if not fits(edge.factors)), widest[0])

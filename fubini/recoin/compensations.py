@@ -52,7 +52,9 @@ def random_compensations(model: Model, copies: Mapping[str, str], literals: int,
     for copy, variable in copies.items():
         low, high = box[variable]
         steps = generator.sample(range(1, _RANDOM_STEPS), literals)
-        compensations.append(Compensation.neutral(variable, copy, [low + (high - low) * k / _RANDOM_STEPS for k in steps]))
+        compensations.append(
+            Compensation.neutral(variable, copy, [low + (high - low) * k / _RANDOM_STEPS for k in steps])
+        )
     return compensations
 
 

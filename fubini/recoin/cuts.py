@@ -1,6 +1,5 @@
 """Which edges to cut: those whose reals are coupled most weakly."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,14 +8,13 @@ import numpy as np
 
 from fubini.budget import tick
 from fubini.compiler.couplings import Couplings
-from fubini.compiler.ordering import width_of
 from fubini.compiler.problem import Problem
 from fubini.model.evaluation import evaluate
 from fubini.model.terms import Atom, Term, subterms, variables
 from fubini.recoin.rewrites import Cut
 
 _PROBES = 24
-_MAX_WIDE_REALS = 12
+_MAX_TRIANGLES = 1
 
 
 class Edge(NamedTuple):
@@ -61,35 +59,41 @@ def _strength(edge: Edge, alone: dict[str, list[Term]], problem: Problem, genera
     return float(information) if np.isfinite(joint).all() else math.inf  # the grid has missed a thin support
 
 
-def choose_cuts(edges: Sequence[Edge], max_width: int) -> list[tuple[Edge, list[Cut]]]:
-    """Keep a maximum spanning forest of the edges, then as many more as the width and the cost allow; cut the rest."""
+def merge_triangles(edges: Sequence[Edge]) -> list[Edge]:
+    """Merge the strongest triangles into single edges, which a circuit of width two integrates as they are.
+
+    A triangle costs as much as a hundred edges, and each further side of a cycle ten times more, so few are merged.
+    """
+    rest, merged = list(edges), list[Edge]()
+    around: dict[str, dict[str, Edge]] = {}
+    for edge in edges:
+        if len(edge.reals) == 2 and len(merged) < _MAX_TRIANGLES:
+            x, y = edge.reals
+            at_x, at_y = around.setdefault(x, {}), around.setdefault(y, {})
+            if z := next((name for name in at_x if name in at_y), None):
+                sides = edge, at_x.pop(z), at_y.pop(z)
+                del around[z][x], around[z][y]
+                rest = [other for other in rest if other not in sides]
+                merged.append(Edge(tuple(sorted((x, y, z))), tuple([f for side in sides for f in side.factors])))
+            else:
+                at_x[y] = at_y[x] = edge
+    return merged + rest
+
+
+def choose_cuts(edges: Sequence[Edge]) -> list[tuple[Edge, list[Cut]]]:
+    """Keep a maximum spanning forest of the edges between two reals, and cut the others at one end.
+
+    An edge over more reals is cut at all of them. Step functions are then all that enters it, whereas the many pieces
+    of several messages would multiply.
+    """
     from networkx.utils import UnionFind
 
-    trees, kept, cut = UnionFind(), [], []
+    trees, chosen = UnionFind(), []
     for edge in edges:
-        first_in_tree = {trees[name]: name for name in edge.reals[::-1]}
-        trees.union(*edge.reals)
-        kept.append([name for name in edge.reals if name in first_in_tree.values()])
-        if len(kept[-1]) < len(edge.reals):
-            cut.append((edge, kept[-1]))
-    if max_width > 1:
-        cut = [(edge, staying) for edge, staying in cut if not _restore(edge, kept, max_width)]
-    return [(edge, [Cut(name, edge.factors) for name in edge.reals if name not in staying]) for edge, staying in cut]
-
-
-def _restore(edge: Edge, kept: list[list[str]], max_width: int) -> bool:
-    """Add an edge to the kept ones if the cycles that it closes are affordable.
-
-    The pieces of a function of several reals multiply with each real integrated into it, so cycles must be short.
-    """
-    import networkx
-
-    tick()
-    graph = networkx.Graph([pair for reals in [*kept, edge.reals] for pair in itertools.combinations(reals, 2)])
-    blocks = [block for block in networkx.biconnected_components(graph) if len(block) > 2]
-    if sum(map(len, blocks)) > _MAX_WIDE_REALS or any(len(block) > max_width + 2 for block in blocks):
-        return False
-    if width_of([*kept, edge.reals]) > max_width:
-        return False
-    kept.append(list(edge.reals))
-    return True
+        if len(edge.reals) > 2:
+            chosen.append((edge, [Cut(name, edge.factors) for name in edge.reals]))
+        elif trees[edge.reals[0]] == trees[edge.reals[1]]:
+            chosen.append((edge, [Cut(edge.reals[1], edge.factors)]))
+        else:
+            trees.union(*edge.reals)
+    return chosen

@@ -9,7 +9,7 @@ import numpy as np
 from flint import arb, fmpq
 
 from fubini.budget import begin
-from fubini.circuits.nodes import Convolution, Decision, Node, Parameter, nodes
+from fubini.circuits.nodes import Decision, Integral, Node, Parameter, nodes, wide_reals
 from fubini.compiler.diagrams import compile_explicit
 from fubini.compiler.problem import Problem, prepare
 from fubini.engine import Engine
@@ -34,7 +34,7 @@ from fubini.workers import Spread, serial
 TOLERANCE = 5e-4
 MAX_ITERATIONS = 200
 
-_FIRST_LITERALS, _MAX_LITERALS = 7, 255
+_FIRST_LITERALS, _MAX_WIDE_LITERALS, _MAX_LITERALS = 7, 15, 255
 _SETTLED = 6  # tolerances by which doubling the literals may still move the answer
 _WORST_TO_MEAN = 8
 _MAX_DAMPING = 0.9
@@ -64,6 +64,8 @@ class Loop:
         """Fit the compiled circuit, and leave the engine with the fitted parameters."""
         begin("fitting")
         self._prepare(tolerance, max_iterations)
+        # The cells of a function of two reals grow with the square of the literals.
+        self.most = {} if literals else dict.fromkeys(self.pairwise, _MAX_WIDE_LITERALS)
         neutral = [Compensation.neutral(variable, copy) for copy, variable in self.copies.items()]
         try:
             cavities = self._converge(start) if start else self._fit(neutral, literals)
@@ -77,17 +79,19 @@ class Loop:
         return Fitted(compensations, correction, self._report(compensations))
 
     def _fit(self, neutral: Sequence[Compensation], literals: int | None) -> list[Cavity]:
-        """Fit on a sketch if the circuit allows it, and then confirm or mend the result on true curves."""
-        sketched = self._sketch(neutral, literals) if self.is_tree else []
+        """Fit on a sketch, and then confirm or mend the result on true curves."""
+        sketched = self._sketch(neutral, literals)
         if not sketched:
             return self._refine(self._pass(neutral), literals)
         sketch_passes = len(self.history)
         cavities = self._converge([cavity.updated(damping=0, floor=_SKETCH_FLOOR) for cavity in sketched])
-        return cavities if self.history[sketch_passes] <= _SETTLED * self.tolerance else self._refine(cavities, literals)
+        return (
+            cavities if self.history[sketch_passes] <= _SETTLED * self.tolerance else self._refine(cavities, literals)
+        )
 
     def _sketch(self, neutral: Sequence[Compensation], literals: int | None) -> list[Cavity]:
         algebra = self.integrator.algebra
-        self.integrator = Integrator(Sketch(algebra.box, algebra.rounding, self.jumps))
+        self.integrator = Integrator(Sketch(algebra, self.jumps))
         try:
             with np.errstate(all="ignore"):
                 return self._refine(self._pass(neutral), literals)
@@ -95,21 +99,26 @@ class Loop:
             self.history.clear()
             return []
         finally:
-            exact = {node: value for node, value in self.integrator.values.items() if isinstance(value, Cells) and node.explicit}
+            exact = {
+                node: value
+                for node, value in self.integrator.values.items()
+                if isinstance(value, Cells) and node.explicit
+            }
             self.integrator = Integrator(algebra)
             self.integrator.values.update(exact)
 
     def _prepare(self, tolerance: float, max_iterations: int) -> None:
         engine, self.tolerance, self.max_iterations = self.engine, tolerance, max_iterations
         # The passes need only a little more accuracy than the fit itself aims at.
-        accuracy = Accuracy(min(tolerance, 1e-3) / 2, 1e-9, terms=4, few_pieces=20 if engine.root.width < 2 else 2)
-        self.integrator = Integrator(Algebra(engine.builder.box, accuracy, patience=4))
+        accuracy = Accuracy(min(tolerance, 1e-3) / 2, 1e-9, terms=4, few_pieces=20)
+        self.integrator = Integrator(Algebra(engine.builder.box, accuracy, wide_reals(engine.root), patience=4))
         self.slots: dict[int, Node] = {}
         self.fixed: set[Node] = set()
-        self.is_tree = engine.root.width < 2
+        self.pairwise: set[str] = set()
         jumps: dict[str, list[fmpq]] = {}
         for node in nodes(engine.root):
-            self.is_tree = self.is_tree and type(node) is not Convolution
+            if type(node) is Integral and len(node.scope) > 1:
+                self.pairwise |= {node.name, *node.scope}
             if type(node) is Decision and len(node.atom.form) == 1:
                 name = node.atom.form[0][0]
                 jumps.setdefault(self.copies.get(name, name), []).append(node.atom.bound)
@@ -152,7 +161,9 @@ class Loop:
             if residual <= self.tolerance:
                 return cavities
             if len(self.history) >= self.max_iterations:
-                raise self._failure(f"the residual is still {residual:.2g} after {len(self.history)} iterations", cavities)
+                raise self._failure(
+                    f"the residual is still {residual:.2g} after {len(self.history)} iterations", cavities
+                )
             if residual > 0.9 * previous:
                 damping = min(damping + (1 - damping) / 4, _MAX_DAMPING) if residual > previous else max(damping, 0.25)
             compensations, previous = [cavity.updated(damping) for cavity in cavities], residual
@@ -172,7 +183,11 @@ class Loop:
         return []
 
     def _refined(self, cavities: Sequence[Cavity], count: int) -> list[Compensation]:
-        return [cavity.refined(count, self.jumps[cavity.compensation.variable]) for cavity in cavities]
+        return [
+            cavity.refined(min(count, self.most.get(each.copy, count)), self.jumps[each.variable])
+            for cavity in cavities
+            for each in [cavity.compensation]
+        ]
 
     def _log_estimate(self, cavities: Sequence[Cavity]) -> float:
         """Return the logarithm of the estimate of WMI from the last pass."""
@@ -181,7 +196,10 @@ class Loop:
 
     def _movement(self, coarse: Sequence[Cavity], fine: Sequence[Cavity], log_estimate: float) -> float:
         """Return how far the literals' probabilities moved, on average and at worst, or log WMI for each cut."""
-        moves = [abs(new.marginal_at(old.compensation.thresholds)[:-1] - old.probabilities()[0]) for old, new in zip(coarse, fine)]
+        moves = [
+            abs(new.marginal_at(old.compensation.thresholds)[:-1] - old.probabilities()[0])
+            for old, new in zip(coarse, fine)
+        ]
         changes = np.concatenate(moves)
         mean, worst = changes.sum() / max(len(changes), 1), changes.max(initial=0)
         return float(max(mean, worst / _WORST_TO_MEAN, abs(self._log_estimate(fine) - log_estimate) / len(fine)))

@@ -116,7 +116,9 @@ def relax(model: Model, copies: Mapping[str, str]) -> Relaxed:
     equalities = {_equality(variable, copy) for copy, variable in copies.items()}
     factors = [factor for factor in factorize([model.support, model.weight]) if factor not in equalities]
     own, remaining, over = own_constraints(factors), {}, (*(model.over or ()), *copies)
-    relaxed = model_of(factors, model.bounds, model.booleans, over if len(over) < len(model.bounds) else None, model.queries)
+    relaxed = model_of(
+        factors, model.bounds, model.booleans, over if len(over) < len(model.bounds) else None, model.queries
+    )
     for copy, variable in copies.items():
         support = conjoin([*own.get(variable, []), *own.get(copy, []), _equality(variable, copy)])
         bounds = {name: model.bounds[name] for name in (variable, copy)}

@@ -7,6 +7,7 @@ supplies the starting point of the passes on true curves.
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TypeGuard
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,12 +16,11 @@ from flint import fmpq
 from fubini.integration.algebra import Algebra, Value
 from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
-from fubini.integration.floating.accuracy import Accuracy, Imprecise
+from fubini.integration.floating.accuracy import Imprecise
 from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.grids import overlay
 from fubini.integration.floating.kernels import Kernel
 from fubini.integration.floating.series import Array, powers
-from fubini.model.terms import Box
 
 _STEPS = np.array([fmpq(k, 96) for k in range(97)], object)
 _CHANNELS = np.array([[1], [1e-9]])
@@ -53,21 +53,28 @@ def _rebinned(edges: Array, values: Array, other_edges: Array) -> Array:
     before = np.zeros(len(edges))
     np.cumsum(values * (edges[1:] - edges[:-1]), out=before[1:])
     cumulative = np.interp(other_edges, edges, before)
-    return cumulative[1:] - cumulative[:-1]  # type: ignore[no-any-return]
+    return cumulative[1:] - cumulative[:-1]
 
 
 class Sketch(Algebra):
-    """The algebra, for circuits of width one. `jumps` are the points where a function of each real may jump."""
+    """A sketch of another algebra, for all but its wide reals. `jumps` are where a function of each real may jump."""
 
-    def __init__(self, box: Box, accuracy: Accuracy, jumps: Mapping[str, Sequence[fmpq]]) -> None:
-        super().__init__(box, accuracy, patience=0)
+    def __init__(self, true: Algebra, jumps: Mapping[str, Sequence[fmpq]]) -> None:
+        super().__init__(true.box, true.accuracy, true.wide)
         self.grids = {}
-        for name, (low, high) in box.items():
-            self.grids[name] = _Grid(overlay(low + (high - low) * _STEPS, np.array(jumps.get(name, ()), object))[0])
+        for name, (low, high) in true.box.items():
+            if name not in true.wide:
+                self.grids[name] = _Grid(overlay(low + (high - low) * _STEPS, np.array(jumps[name], object))[0])
         self._joint_masses: dict[Cells, Array] = {}
         self._staircases: WeakKeyDictionary[Line | Curve, _Staircase] = WeakKeyDictionary()
 
-    def curve(self, value: Line | Curve) -> _Staircase:
+    def _covers(self, value: Value) -> TypeGuard[Line | Curve]:
+        return isinstance(value, Line | Curve) and value.name in self.grids
+
+    def curve(self, value: Line | Curve) -> Curve:
+        return self._sketched(value) if self._covers(value) else super().curve(value)
+
+    def _sketched(self, value: Line | Curve) -> _Staircase:
         if isinstance(value, _Staircase):
             return value
         if value not in self._staircases:
@@ -85,18 +92,20 @@ class Sketch(Algebra):
         return _Staircase(value.name, grid, masses / grid.widths, exponent)
 
     def lightened(self, value: Value) -> Value:
-        return self.curve(value) if isinstance(value, Line | Curve) else value
+        return self._sketched(value) if self._covers(value) else super().lightened(value)
 
     def multiply(self, left: Value, right: Value) -> Value:
-        if not (isinstance(left, Line | Curve) and isinstance(right, Line | Curve) and left.name == right.name):
+        if not (self._covers(left) and self._covers(right) and left.name == right.name):
             return super().multiply(left, right)
-        f, g = self.curve(left), self.curve(right)
+        f, g = self._sketched(left), self._sketched(right)
         return _Staircase(f.name, f.grid, f.values * g.values, f.exponent + g.exponent)
 
     def message(self, kernel: Cells, density: Line | Curve) -> Value:
+        if not self.grids.keys() >= set(kernel.names):
+            return super().message(kernel, density)
         if kernel not in self._joint_masses:
             self._joint_masses[kernel] = self._tabulate(kernel)
-        f, axis = self.curve(density), kernel.names.index(density.name)
+        f, axis = self._sketched(density), kernel.names.index(density.name)
         name, masses = kernel.names[1 - axis], self._joint_masses[kernel]
         values = (f.values @ masses if axis else masses @ f.values) / self.grids[name].widths
         return _Staircase(name, self.grids[name], values, f.exponent)

@@ -4,7 +4,7 @@ Throughout, x is the real that is integrated out and y is the one that is left.
 """
 
 from bisect import bisect_left, bisect_right
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flint import fmpq, fmpq_mpoly, fmpq_poly
 
@@ -65,44 +65,62 @@ def bands(polygon: Polytope, axis: int) -> list[Band]:
 
 def _by_power(polynomial: fmpq_mpoly, axis: int) -> dict[int, fmpq_poly]:
     """Return the coefficient of each power of x, as a polynomial in y."""
-    rows: dict[int, list[Any]] = {}
+    rows: dict[int, fmpq_poly] = {}
     for exponents, coefficient in zip(polynomial.monoms(), polynomial.coeffs()):
-        row, k = rows.setdefault(int(exponents[axis]), []), int(exponents[1 - axis])
-        row += [0] * (k + 1 - len(row))
-        row[k] = coefficient
-    return {j: fmpq_poly(row) for j, row in rows.items()}
+        j = int(exponents[axis])
+        if j not in rows:
+            rows[j] = fmpq_poly()
+        rows[j][exponents[1 - axis]] = coefficient
+    return rows
 
 
 def exact_message(kernel: Cells, line: Line) -> Line:
     """Return the integral over x of `kernel(x, y) * line(x)`."""
-    axis = kernel.names.index(line.name)
-    primitives: dict[int, list[fmpq_poly]] = {}
+    axis, primitives = kernel.names.index(line.name), _Primitives(line)
     jumps = []
     for polygon, polynomial in kernel.terms:
-        for j, weight in _by_power(polynomial, axis).items():
-            if j not in primitives:
-                moment = Line(line.name, line.points, [p.left_shift(j) for p in line.polynomials]) if j else line
-                primitives[j] = moment.cumulative.polynomials
-            for band in bands(polygon, axis):
-                tick()
-                jumps += _along(band, band.upper, weight, line.points, primitives[j])
-                jumps += _along(band, band.lower, -weight, line.points, primitives[j])
+        weights = _by_power(polynomial, axis)
+        for band in bands(polygon, axis):
+            tick()
+            jumps += primitives.along(band, band.upper, weights)
+            jumps += [(y, -jump) for y, jump in primitives.along(band, band.lower, weights)]
     name = kernel.names[1 - axis]
     return Line.from_jumps(name, kernel.box[name], jumps)
 
 
-def _along(
-    band: Band, side: Side, weight: fmpq_poly, points: list[fmpq], primitive: list[fmpq_poly]
-) -> list[tuple[fmpq, fmpq_poly]]:
-    """Return the jumps of `weight(y) * primitive(x)` as (x, y) runs along a side of a band."""
-    _, slope, offset = side
-    if not slope:
-        value = weight * primitive[bisect_left(points, offset, 1) - 1](offset)
-        return [(band.start, value), (band.end, -value)] if value else []
-    order = 1 if slope > 0 else -1
-    low, high = side.ends(band)[::order]
-    first, last = bisect_right(points, low), bisect_left(points, high)
-    starts = [band.start, *[(point - offset) / slope for point in points[first:last][::order]], band.end]
-    x = fmpq_poly([offset, slope])
-    values = [weight * piece(x) for piece in primitive[first - 1 : last][::order]]
-    return list(zip(starts, map(fmpq_poly.__sub__, [*values, NOTHING], [NOTHING, *values])))
+class _Primitives:
+    """The antiderivatives of a line times the powers of x, along the sides of bands. Many bands share a side."""
+
+    def __init__(self, line: Line) -> None:
+        self.line = line
+        self.by_power: dict[int, list[fmpq_poly]] = {}
+        self.on_side: dict[tuple[Halfspace, int, int], fmpq_poly] = {}
+
+    def along(self, band: Band, side: Side, weights: dict[int, fmpq_poly]) -> list[tuple[fmpq, fmpq_poly]]:
+        """Return the jumps of the antiderivative of a weight times the line, as (x, y) runs along a side."""
+        points, (_, slope, offset) = self.line.points, side
+        if not slope:
+            value = self._weighted(side, bisect_left(points, offset, 1) - 1, weights)
+            return [(band.start, value), (band.end, -value)] if value else []
+        order = 1 if side.plane[1] < 0 else -1
+        low, high = side.ends(band)[::order]
+        first, last = bisect_right(points, low), bisect_left(points, high)
+        starts = [band.start, *[(point - offset) / slope for point in points[first:last][::order]], band.end]
+        values = [self._weighted(side, piece, weights) for piece in range(first - 1, last)[::order]]
+        return list(zip(starts, map(fmpq_poly.__sub__, [*values, NOTHING], [NOTHING, *values])))
+
+    def _weighted(self, side: Side, piece: int, weights: dict[int, fmpq_poly]) -> fmpq_poly:
+        total = NOTHING
+        for j, weight in weights.items():
+            key = side.plane, piece, j
+            if key not in self.on_side:
+                self.on_side[key] = self._primitive(j)[piece](fmpq_poly([side.offset, side.slope]))
+            total = total + weight * self.on_side[key]
+        return total
+
+    def _primitive(self, j: int) -> list[fmpq_poly]:
+        if j not in self.by_power:
+            line = self.line
+            moment = Line(line.name, line.points, [p.left_shift(j) for p in line.polynomials]) if j else line
+            self.by_power[j] = moment.cumulative.polynomials
+        return self.by_power[j]

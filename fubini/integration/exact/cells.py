@@ -191,7 +191,7 @@ def _overlay(
     crossing = []
     for halfspaces, polynomial in terms:
         sides = [split(region, halfspace) for halfspace in halfspaces]
-        if all([inside for inside, _ in sides]):
+        if all(inside for inside, _ in sides):
             cutting = tuple([halfspace for halfspace, (_, outside) in zip(halfspaces, sides) if outside])
             if not cutting:
                 covering = covering + polynomial

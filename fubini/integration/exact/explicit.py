@@ -37,7 +37,7 @@ class Space:
                 for name, exponent in monomial:
                     exponents[self.names.index(name)] = exponent
                 terms[tuple(exponents)] = coefficient
-            return context(len(self.names)).from_dict(terms)  # type: ignore[arg-type]
+            return context(len(self.names)).from_dict(terms)
         total, *others = [self.expanded[child] for child in node.children]
         for other in others:
             total = times(total, other) if type(node) is Product else total + other
@@ -90,7 +90,7 @@ class Space:
                     settled = child.plain or (kind is Product and value is ZERO)
                     parts = [(cell, child)] if settled else (yield self._partition(child, cell, done))
                     cells += [(part, self.combine(kind, value, operand)) for part, operand in parts]
-        if all([value is cells[0][1] for _, value in cells]):
+        if all(value is cells[0][1] for _, value in cells):
             cells = [(polytope, cells[0][1])]
         done[node, polytope] = cells
         return cells

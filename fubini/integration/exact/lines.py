@@ -39,7 +39,9 @@ class Line:
 
         def stretches() -> Iterator[tuple[fmpq, fmpq_poly]]:
             position, total = bounds[0], NOTHING
-            for point, jump in sorted(jumps, key=itemgetter(0)):
+            # Floats order nearly all the points, and far faster; the exact sort then has little left to do.
+            nearly = sorted(jumps, key=lambda jump: float(jump[0])) if len(jumps) > 16 else jumps
+            for point, jump in sorted(nearly, key=itemgetter(0)):
                 if point != position:
                     tick()
                     yield point, total

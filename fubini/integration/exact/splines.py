@@ -57,7 +57,7 @@ def _scaled_terms(line: Line, a: int) -> tuple[list[tuple[fmpq, int, fmpq]], fmp
 
 def summands(parts: Sequence[tuple[int, Line]]) -> Summands | None:
     """Prepare the density of the sum of `a * x` over independent x, in integers. Return None if it is zero."""
-    if not all([_terms(line) for _, line in parts]):
+    if not all(_terms(line) for _, line in parts):
         return None
     scaled = [_scaled_terms(line, a) for a, line in parts]
     start = sum([start for _, start, _ in scaled], fmpq(0))

@@ -110,7 +110,9 @@ def _centred(polynomials: list[fmpq_poly], points: Array, lengths: Array, terms:
         # Integers of like size keep each piece in range, and save reducing each coefficient to lowest terms.
         top, bottom = numerator.height_bits() - _KEPT_BITS, denominator.bit_length() - _KEPT_BITS
         leading = [c >> top if top > 0 else c << -top for c in numerator.coeffs()]
-        rows.append([denominator >> bottom if bottom > 0 else denominator << -bottom, *leading, *[0] * (terms - len(leading))])
+        rows.append(
+            [denominator >> bottom if bottom > 0 else denominator << -bottom, *leading, *[0] * (terms - len(leading))]
+        )
         shifts.append(top - bottom if leading else -(2**30))
     table, exponent = rounded(rows, dtype), max(shifts) if max(shifts) > -(2**30) else 0
     return np.ldexp(table[:, 1:] / table[:, :1], np.array(shifts)[:, None] - exponent), exponent

@@ -73,7 +73,7 @@ class Curve:
         nodes = rule(self.terms, self.dtype)
         masses = transform(self.series, nodes.to_values @ nodes.weights) * self.widths[:, None]
         masses[:, 1] = abs(masses[:, 1]) + np.finfo(self.dtype).tiny * self.alive
-        return masses  # type: ignore[no-any-return]
+        return masses
 
     def integral(self, low: fmpq | None = None, high: fmpq | None = None) -> arb:
         """Return the integral over the bounds, or over an interval inside them."""

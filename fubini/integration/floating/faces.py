@@ -44,7 +44,7 @@ class Integrand:
         self.exponents = [exponent for _, _, exponent in terms]
         monomials = np.concatenate([monomials for monomials, _, _ in terms])
         owners = np.arange(len(terms)).repeat([len(coefficients) for _, coefficients, _ in terms])
-        self.axes = monomials.any(axis=0).nonzero()[0]
+        self.axes = np.flatnonzero(monomials.any(axis=0))
         self.slices, places = _slices(monomials[:, self.axes])
         self.size = sum([each.exponents.shape[1] for each in self.slices])
         self.terms = owners, places, np.concatenate([coefficients for _, coefficients, _ in terms])
@@ -120,7 +120,7 @@ class Lattice:
         self.vertices = np.ldexp(points.astype(float), [-unit for _, unit in self.frames])
 
     def _measure_slacks(self, tight: Array) -> None:
-        """Find each constraint's slack at each vertex, and the vertices' weights, with constraints of about unit size."""
+        """Find the slack of each constraint, scaled to about unit size, at each vertex; and the vertices' weights."""
         rows, sizes = [], []
         for *normal, constant in self.polytope.halfspaces:
             row = [a * fmpq(2) ** unit for a, (_, unit) in zip(normal, self.frames)]
@@ -174,7 +174,7 @@ class Lattice:
                         current[-1].take(level.facets, axis=1) * level.heights, level.starts, axis=1
                     )
                 else:
-                    total = 0 if degree else self.weights[None, level.apexes]
+                    total = np.zeros((1, 1)) if degree else self.weights[None, level.apexes]
                 if degree:
                     steps = lower[dimension].take(reduced, axis=0)
                     steps *= apexes[dimension]

@@ -80,7 +80,11 @@ def _allowance(series: Array, sizes: Array, peak: float, accuracy: Accuracy) -> 
     if not accuracy.graded:
         return np.maximum(sizes, floor) * accuracy.tolerance
     values = transform(series, chebyshev(np.linspace(-1, 1, 17, dtype=series.dtype), series.shape[-1]))
-    lowest, highest, noise = values[:, 0].min(axis=1), values[:, 0].max(axis=1), values[:, 1].max(axis=1) + sizes * 1e-13
+    lowest, highest, noise = (
+        values[:, 0].min(axis=1),
+        values[:, 0].max(axis=1),
+        values[:, 1].max(axis=1) + sizes * 1e-13,
+    )
     # A change of sign is a zero that no splitting resolves.
     least = np.where(np.minimum(-lowest, highest) > noise, sizes, np.maximum(lowest, -highest))
     allowed: Array = np.maximum(np.maximum(least, floor) * accuracy.tolerance, values[:, 1].min(axis=1) / 256)

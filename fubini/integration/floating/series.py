@@ -34,12 +34,12 @@ def powers(values: Array, count: int) -> Array:
 
 def evaluate(series: Array, points: Array) -> Array:
     """Evaluate series of shape (piece, channel, term) at points of shape (piece, node)."""
-    return series @ chebyshev(points, series.shape[-1]).transpose(1, 0, 2)  # type: ignore[no-any-return]
+    return series @ chebyshev(points, series.shape[-1]).transpose(1, 0, 2)
 
 
 def transform(values: Array, matrix: Array) -> Array:
     """Apply a matrix along the last axis, in one product."""
-    return (values.reshape(-1, values.shape[-1]) @ matrix).reshape(*values.shape[:-1], *matrix.shape[1:])  # type: ignore[no-any-return]
+    return (values.reshape(-1, values.shape[-1]) @ matrix).reshape(*values.shape[:-1], *matrix.shape[1:])
 
 
 class Rule(NamedTuple):
@@ -63,7 +63,7 @@ def _inverse(matrix: Array) -> Array:
 
 def _gauss(size: int) -> tuple[Array, Array]:
     """Return the nodes and the weights of the mean, by Newton's method in the widest floats."""
-    nodes = -np.cos(np.pi * (np.arange(size) + 0.75) / (size + 0.5)).astype(np.longdouble)
+    nodes: Array = -np.cos(np.pi * (np.arange(size) + 0.75) / (size + 0.5)).astype(np.longdouble)
     for _ in range(5):
         previous, legendre = np.ones_like(nodes), nodes
         for k in range(1, size):
