@@ -1,108 +1,163 @@
-"""The marginal of one real in the engine's numbers, by the cheapest way that its circuit allows."""
+"""The marginal of one real in the engine's numbers, by the cheapest way that its circuit allows.
 
-from functools import cached_property
+A narrow circuit gives the whole density at little cost. A wide one answers point by point, until so many points have
+been asked for that the whole would have been cheaper.
+"""
 
-import numpy as np
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
 from flint import fmpq
 
 from fubini.answers import centre
 from fubini.contents import Contents
 from fubini.engine import is_accurate
-from fubini.errors import FubiniError, MassError
+from fubini.errors import MassError
 from fubini.integration.algebra import Number
-from fubini.integration.exact.lines import Line
-from fubini.integration.floating.accuracy import Imprecise, ladder
+from fubini.integration.exact.lines import NOTHING, UNIT, Line
+from fubini.integration.floating.accuracy import Accuracy, Imprecise
 from fubini.integration.floating.arithmetic import to_curve, to_lines
 from fubini.integration.floating.curves import Curve
-from fubini.integration.floating.series import Array
 from fubini.integration.floating.tables import Table
-from fubini.model.arithmetic import compare, constant, real
+from fubini.model.arithmetic import as_number, compare, constant, real
+from fubini.model.logic import ite
 from fubini.model.ranges import value_range
-from fubini.model.terms import Interval, Term
+from fubini.model.terms import Atom, Interval, Term, subterms
 
-_MAX_SYMBOLIC_WIDTH = 4  # beyond it, a closed region is cheaper to ask point by point
+Excess = Callable[[fmpq], Number]
+"""For a probability p, the mass at or below a point minus p times the total."""
+
+_GRADES = [Accuracy(1e-13, 1e-12), *[Accuracy(1e-10, floor, graded=True, terms=24) for floor in (1e-40, 1e-280)]]
+_POINTS_BY_WIDTH = {0: 0, 1: 0, 2: 0, 3: 8, 4: 60, 5: 300}  # that cost about as much as the whole density
+_POINTS_IF_WIDER = 2000
+_POINTS_IF_DEFINED = 200
 
 
 class Density:
     """The marginal of a real that the engine integrates."""
 
-    is_continuous = True
-
     def __init__(self, contents: Contents, name: str, total: fmpq) -> None:
         self.engine, self.name, self.total = contents.engine, name, total
         self.term = contents.restate(real(name))
         self.bounds: Interval = value_range(self.term, self.engine.problem.box)
-        self._pointwise = self.engine.root.width > _MAX_SYMBOLIC_WIDTH
+        self._points_left = _POINTS_BY_WIDTH.get(self.engine.root.width, _POINTS_IF_WIDER)
         self._functions: dict[int, Line | Curve] = {}
+        self._tables: dict[tuple[int, bool], Table | None] = {}
+
+    def expect(self, points: int) -> None:
+        """Announce that some more points will be asked for."""
+        self._points_left -= points
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each point is a query of its own."""
+        return self._points_left > 0
+
+    @property
+    def point_masses(self) -> list[tuple[fmpq, fmpq]]:
+        """The values that have a mass of their own, with that mass."""
+        return []
 
     def function(self, level: int) -> Line | Curve:
-        """Return the unnormalised density."""
+        """Return the unnormalised density, without any point masses."""
         if level not in self._functions:
             self._functions[level] = self.engine.density(self.name, level)
         return self._functions[level]
 
-    @cached_property
-    def table(self) -> Table | None:
-        """The density in floats, if it is to be had."""
-        if self._pointwise:
-            return None
-        _, function = next(self.engine.attempts(self.function))
-        try:
-            table = Table(to_curve(function, ladder(1)[0]) if isinstance(function, Line) else function)  # type: ignore[arg-type]
-        except Imprecise:
-            return None
-        if table.dips():
-            raise self._negative()
-        return table
+    def tables(self, mirrored: bool = False) -> Iterator[Table]:
+        """Yield ever finer tables of the distribution of the real, or of its negative."""
+        for grade in () if self.is_pointwise else range(len(_GRADES)):
+            if (grade, mirrored) not in self._tables:
+                self._tables[grade, mirrored] = self._table(grade, -1 if mirrored else 1)
+            if table := self._tables[grade, mirrored]:
+                yield table
 
-    def table_error(self, points: Array) -> Array:
-        """Return a bound on the error of the table's normalised `cumulative`."""
-        if self.table is None:
-            return np.zeros(len(points))
-        masses, errors = self.table.cumulative(points)
-        total, total_error = self.table.before[-1]
-        return (errors + abs(masses) * (total_error / total + 1e-15)) / total  # type: ignore[no-any-return]
+    def _table(self, grade: int, sign: int) -> Table | None:
+        with contextlib.suppress(Imprecise, OverflowError):
+            function = self.function(self.engine.level)
+            if isinstance(function, Curve) and grade > self.engine.level:
+                function = self.function(grade)
+            curve = to_curve(function, _GRADES[grade]) if isinstance(function, Line) else function
+            table = Table(curve.stretched(fmpq(sign)), [(sign * t, mass) for t, mass in self.point_masses])
+            if table.dips() or any([mass < 0 for _, mass in self.point_masses]):
+                raise self.negative()
+            return table if table.total > table.total_error else None
+        return None
 
-    def _negative(self) -> MassError:
+    def negative(self) -> MassError:
+        """Return the error for a marginal that is no distribution."""
         return MassError(f"the marginal of {self.name!r} has negative mass: the weight is negative in places")
 
     def at(self, t: fmpq) -> fmpq:
         """Return the normalised density at a point."""
         if not self.bounds[0] <= t <= self.bounds[1]:
             return fmpq(0)
-        value = (
-            self.engine.slice(self.name, t)
-            if self._pointwise
-            else self.engine.accurately(lambda level: self.function(level)(t))
-        )
-        if centre(value) < 0:
-            raise self._negative()
-        return centre(value) / self.total
+        value = centre(self._at(t))
+        if value < 0:
+            raise self.negative()
+        return value / self.total
 
-    def _mass(self, relation: str, t: fmpq) -> Number:
-        low, high = self.bounds
-        if self._pointwise or not low < t < high:
-            return self.engine.integrals([self.engine.problem.restate(compare(self.term, relation, constant(t)))])[0]
-        interval = (low, t) if relation == "<=" else (t, high)
-        return self.engine.accurately(lambda level: self.function(level).integral(*interval))
+    def _at(self, t: fmpq) -> Number:
+        if self.is_pointwise and self._has_no_jump(t):
+            return self.engine.slice(self.name, t)
+        return self.engine.accurately(lambda level: self.function(level)(t))
+
+    def _has_no_jump(self, t: fmpq) -> bool:
+        """Tell whether no threshold lies on a point. On one, a slice would take the side that its literal has."""
+        return not any([(atom.form, atom.bound) == (((self.name, 1),), t) for atom in self._atoms])
+
+    @cached_property
+    def _atoms(self) -> list[Atom]:
+        return [term for term in subterms(*self.engine.problem.factors) if type(term) is Atom]
 
     def mass_up_to(self, t: fmpq) -> Number:
         """Return the unnormalised mass at or below a point."""
-        return self._mass("<=", t)
+        if self.is_pointwise:
+            return self._integral(compare(self.term, "<=", constant(t)))
+        return self.engine.accurately(lambda level: self._mass(level, t, below=True))
 
-    def mass_above(self, t: fmpq) -> Number:
-        """Return the unnormalised mass above a point."""
-        return self._mass(">", t)
+    def _mass(self, level: int, t: fmpq, below: bool) -> Number:
+        """Return the mass at or below a point, or that above it."""
+        function = self.function(level)
+        low, high = function.bounds
+        inner = min(max(t, low), high)
+        atoms = sum([mass for point, mass in self.point_masses if (point <= t) == below], fmpq(0))
+        return atoms + (function.integral(low, inner) if below else function.integral(inner, high))
+
+    def _integral(self, weight: Term) -> Number:
+        return self.engine.integrals([self.engine.problem.restate(weight)])[0]
+
+    def excesses(self, p: fmpq) -> Iterator[Excess]:
+        """Yield ever more accurate ways to compare the `cdf` with p. The last always tells the sign."""
+        if self.is_pointwise:
+            yield partial(_excess, self._mass_by_query, self.engine.total(), p)
+            yield lambda t: self._integral(ite(compare(self.term, "<=", constant(t)), constant(1 - p), constant(-p)))
+            return
+        for level, total in self.engine.attempts(lambda level: self._mass(level, self.bounds[1], below=True)):
+            yield partial(_excess, partial(self._mass, level), total, p)
+
+    def _mass_by_query(self, t: fmpq, below: bool) -> Number:
+        return self._integral(compare(self.term, "<=" if below else ">", constant(t)))
 
     def expectation(self, term: Term) -> fmpq:
         """Return the expected value of a function of the real."""
-        return centre(self.engine.expectation(term)) / self.total
+        number = as_number(term)
+        return centre(self.engine.expectation(term)) / self.total if number is None else number
 
     def line(self) -> Line:
         """Return the normalised density with rational coefficients."""
+        self._points_left = 0
+        next(self.tables(), None)  # which looks for negative mass
         attempts = self.engine.attempts(self.function)
         function = next(function for _, function in attempts if is_accurate(function.integral()))
         return (function if isinstance(function, Line) else to_lines(function)[0]).scaled(1 / self.total)
+
+
+def _excess(mass: Callable[[fmpq, bool], Number], total: Any, p: fmpq, t: fmpq) -> Number:
+    """Measure from the nearer end, since an upper tail is known far more closely than one minus it."""
+    return mass(t, True) - p * total if 2 * p <= 1 else (1 - p) * total - mass(t, False)  # type: ignore[no-any-return]
 
 
 class DefinedDensity(Density):
@@ -110,46 +165,31 @@ class DefinedDensity(Density):
 
     def __init__(self, contents: Contents, name: str, total: fmpq) -> None:
         super().__init__(contents, name, total)
-        self._pointwise = True
+        self._points_left = _POINTS_IF_DEFINED
 
     @cached_property
     def _cumulative(self) -> Line:
         """The exact mass at or below each value, a little beyond the bounds so that a point mass there shows."""
-        return self.engine.cumulative(self.term, self.name, (self.bounds[0] - 1, self.bounds[1] + 1))
+        self._points_left = 0
+        low, high = self.bounds
+        if low == high:
+            return Line(self.name, [low - 1, low, high + 1], [NOTHING, UNIT * self.total])
+        return self.engine.cumulative(self.term, self.name, (2 * low - high, 2 * high - low))
 
     @cached_property
-    def _point_masses(self) -> list[fmpq]:
+    def point_masses(self) -> list[tuple[fmpq, fmpq]]:
         line = self._cumulative
-        return [
-            t
-            for t, before, after in zip(line.points[1:], line.polynomials, line.polynomials[1:])
-            if before(t) != after(t)
-        ]
+        meetings = zip(line.points[1:], line.polynomials, line.polynomials[1:])
+        return [(t, jump) for t, before, after in meetings if (jump := after(t) - before(t))]
 
-    @property
-    def is_continuous(self) -> bool:  # type: ignore[override]
-        return not self._point_masses
-
-    def function(self, level: int) -> Line:
-        if self._point_masses:
-            raise FubiniError(
-                f"{self.name!r} has a point mass at {float(self._point_masses[0]):g}, and so no density: "
-                "use cdf, quantile, mean or variance"
-            )
+    @cached_property
+    def _slope(self) -> Line:
         line = self._cumulative
         return Line(self.name, line.points, [polynomial.derivative() for polynomial in line.polynomials])
 
-    def at(self, t: fmpq) -> fmpq:
-        function = self.function(0)
-        pieces = function.pieces(*self.bounds) if self.bounds[0] <= t <= self.bounds[1] else []
-        value = next((p(t) for _, high, p in pieces if t < high or high == self.bounds[1]), fmpq(0))
-        if value < 0:
-            raise self._negative()
-        return value / self.total
+    def function(self, level: int) -> Line:
+        return self._slope
 
-    def _mass(self, relation: str, t: fmpq) -> Number:
-        if "_cumulative" not in vars(self):
-            return super()._mass(relation, t)
-        line = self._cumulative
-        below = line(min(max(t, line.points[0]), line.points[-1]))
-        return below if relation == "<=" else line(line.points[-1]) - below
+    def _at(self, t: fmpq) -> Number:
+        is_last = t == self.bounds[1]
+        return self._slope.pieces(*self.bounds)[-1][2](t) if is_last else self._slope(t)

@@ -1,25 +1,29 @@
 """Samples of a model in the user's variables, checked against its support."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fubini.budget import begin, reserve
-from fubini.circuits.nodes import Convolution, Node, nodes
+from fubini.circuits.nodes import Convolution, Node, Sum, nodes, wide_reals
+from fubini.compiler.problem import Problem
 from fubini.contents import Contents
-from fubini.engine import Engine
+from fubini.engine import Engine, is_accurate
 from fubini.errors import FubiniError, MassError
 from fubini.integration.algebra import Algebra
-from fubini.integration.floating.accuracy import Imprecise
+from fubini.integration.floating.accuracy import Imprecise, ladder
 from fubini.integration.floating.series import Array
 from fubini.integration.integrator import Integrator
 from fubini.integration.sampling.choices import NegativeMass
-from fubini.integration.sampling.sampler import FOR_DRAWS, Sampler
+from fubini.integration.sampling.sampler import Sampler, block_size
 from fubini.model.evaluation import evaluate
-from fubini.model.terms import variables
+from fubini.model.ranges import has_negative_summand
 
-_BLOCK = 50_000
-_MAX_LOST = 0.2  # the share of draws that rounding may push out of the support
+# A row that rounding pushes out of the support is drawn again. If many are, that would bias the rest.
+_ROWS_PER_LOSS = 1000
+_TELLING_LOSSES = 16
+_CONSTRAINTS_AT_ONCE = 256
 
 
 def sample(contents: Contents, count: int, seed: Any) -> dict[str, Array]:
@@ -33,53 +37,73 @@ def sample(contents: Contents, count: int, seed: Any) -> dict[str, Array]:
         generator = np.random.default_rng(seed)
     except (TypeError, ValueError):
         raise FubiniError(f"seed must be a whole number or a NumPy generator, not {seed!r:.60}") from None
-    begin("sampling")
-    model, engine = contents.model, contents.engine
-    reserve(8 * count * (len(model.bounds) + len(model.booleans)))
-    columns = _draw_from_any_circuit(engine, count, generator)
-    definitions = engine.problem.definitions
+    model, definitions = contents.model, contents.engine.problem.definitions
+    reserve(16 * count * max(len(model.bounds) + len(model.booleans), 1))
+    columns = _draw_accurately(contents.engine, count, generator)
     columns.update(zip(definitions, evaluate(list(definitions.values()), columns)))
     kinds = dict.fromkeys(model.bounds, float) | dict.fromkeys(model.booleans, bool)
-    return {name: np.array(np.broadcast_to(columns[name], count), kind) for name, kind in kinds.items()}
+    return {name: np.array(np.broadcast_to(columns.pop(name), count), kind) for name, kind in kinds.items()}
 
 
-def _draw_from_any_circuit(engine: Engine, count: int, generator: np.random.Generator) -> dict[str, Array]:
-    # A weight that is positive as a whole may have negative terms, which a circuit can hold as separate branches.
-    for by_term in (True, False):
-        root = engine.root if by_term else engine.search(engine.problem.factors, by_term=False).compile()
+def _draw_accurately(engine: Engine, count: int, generator: np.random.Generator) -> dict[str, Array]:
+    root = _mixture(engine)
+    for integrator in _integrators(engine, root):
         try:
-            return _draw(engine, root, count, generator)
-        except NegativeMass:
-            continue
+            if is_accurate(integrator.value(root)):  # type: ignore[arg-type]
+                return _draw(engine.problem, root, integrator, count, generator)
         except Imprecise:
-            raise MassError("the model cannot be sampled: its numbers are beyond the range of floats") from None
-    raise MassError("the model has negative mass in places, so it cannot be sampled")
+            continue
+        except NegativeMass:
+            raise MassError("the model has negative mass in places, so it cannot be sampled") from None
+        except OverflowError:
+            break
+    raise MassError("the model cannot be sampled: its numbers are beyond the range of floats")
 
 
-def _draw(engine: Engine, root: Node, count: int, generator: np.random.Generator) -> dict[str, Array]:
-    integrator = engine.integrator(engine.level)
-    if any(type(node) is Convolution for node in nodes(root)):  # its integral never formed the sum's density
-        integrator = Integrator(Algebra.for_width(engine.builder.box, FOR_DRAWS, root.width), engine.parameters)
-    constraints = [factor for factor in engine.problem.factors if factor.is_formula]
-    names = [*engine.problem.box, *engine.problem.booleans]
-    blocks: list[list[Array]] = [[np.empty(0, bool if name not in engine.problem.box else float) for name in names]]
-    missing = count
-    while missing:
-        size = max(min(missing, _BLOCK), 16)
+def _mixture(engine: Engine) -> Node:
+    """Return a circuit whose branches are distributions. The terms of a positive weight need not be positive."""
+    weights = [factor for factor in engine.problem.factors if not factor.is_formula]
+    if any([type(node) is Sum for node in nodes(engine.root)]) and has_negative_summand(weights, engine.problem.box):
+        begin("compiling")
+        return engine.search(engine.problem.factors, by_term=False).compile()
+    return engine.root
+
+
+def _integrators(engine: Engine, root: Node) -> Iterator[Integrator]:
+    """Yield ever more accurate upward passes."""
+    # An exact integral never forms the density of a long sum, which has too many pieces.
+    if engine.exact and any([type(node) is Convolution for node in nodes(root)]):
+        for accuracy in ladder(root.integrated):
+            yield Integrator(Algebra(engine.builder.box, accuracy, wide_reals(root)), engine.parameters)
+    else:
+        yield from map(engine.integrator, range(engine.level, len(engine.accuracies)))
+
+
+def _draw(
+    problem: Problem, root: Node, integrator: Integrator, count: int, generator: np.random.Generator
+) -> dict[str, Array]:
+    begin("sampling")
+    samples = {name: np.empty(count) for name in problem.box} | {b: np.empty(count, bool) for b in problem.booleans}
+    limit, drawn, lost = block_size(root), 0, 0
+    while (size := min(max(count + lost, lost * _ROWS_PER_LOSS) - drawn, limit)) > 0:
         sampler = Sampler(integrator, size, generator)
-        columns, kept = sampler.run(root), ~sampler.lost
-        if kept.any():
-            for holds in evaluate(constraints, columns):
-                kept &= holds
-        if size - kept.sum() > _MAX_LOST * size + 8:
-            raise MassError(_too_thin(constraints, columns))
-        rows = kept.nonzero()[0][:missing]
-        blocks.append([columns[name][rows] for name in names])
-        missing -= len(rows)
-    return {name: np.concatenate(parts) for name, parts in zip(names, zip(*blocks))}
+        columns = sampler.run(root)
+        kept = _in_support(problem, columns, ~sampler.lost).nonzero()[0]
+        start, rows = drawn - lost, kept[: max(count - (drawn - lost), 0)]
+        for name in samples if len(rows) else ():
+            samples[name][start : start + len(rows)] = columns.pop(name)[rows]
+        drawn, lost = drawn + size, lost + size - len(kept)
+        if lost >= _TELLING_LOSSES and lost * _ROWS_PER_LOSS > drawn:
+            raise MassError(
+                "part of the mass lies in a region too thin for samples to stay inside it as floats: "
+                "shift or rescale the variables"
+            )
+    return samples
 
 
-def _too_thin(constraints: list[Any], columns: dict[str, Array]) -> str:
-    lost = [name for name in variables(*constraints)[0] if name in columns and np.isnan(columns[name]).any()]
-    around = f" around {lost[0]!r}" if lost else ""
-    return f"the support is too thin{around} for samples to stay inside it as floats: shift or rescale the variables"
+def _in_support(problem: Problem, columns: dict[str, Array], kept: Array) -> Array:
+    constraints = [factor for factor in problem.factors if factor.is_formula]
+    for start in range(0, len(constraints) if kept.any() else 0, _CONSTRAINTS_AT_ONCE):
+        for holds in evaluate(constraints[start : start + _CONSTRAINTS_AT_ONCE], columns):
+            kept &= holds
+    return kept

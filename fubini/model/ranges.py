@@ -1,25 +1,53 @@
-"""The range of a piecewise-linear expression, by interval arithmetic."""
+"""The range of an expression, by interval arithmetic."""
+
+from collections.abc import Iterable
 
 from flint import fmpq
 
-from fubini.model.terms import Add, Box, Interval, Ite, Polynomial, Power, Term
+from fubini.model.terms import Add, Box, Interval, Ite, Polynomial, Power, Slot, Term, own_reals
 from fubini.walk import postorder
 
 
 def value_range(expression: Term, box: Box) -> Interval:
     """Return an interval that holds the values of an expression on a box."""
+    return _ranges([expression], box)[expression]
+
+
+def has_negative_summand(expressions: Iterable[Term], box: Box) -> bool:
+    """Tell whether any sum of several reals within some expressions has a term that may be negative on a box."""
+    ranges = _ranges(expressions, box)
+    summands = [ranges[arg] for term in ranges if type(term) is Add for arg in term.args]
+    for term in ranges:
+        if type(term) is Polynomial and len(term.coefficients) > 1 and len(list(own_reals(term))) > 1:
+            summands += _monomial_ranges(term, box)
+    return any([low < 0 for low, _ in summands])
+
+
+def _ranges(expressions: Iterable[Term], box: Box) -> dict[Term, Interval]:
     ranges: dict[Term, Interval] = {}
-    for term in postorder((expression,), lambda t: t.args[1:] if type(t) is Ite else t.args):
+    for term in postorder(expressions, lambda t: t.args[1:] if type(t) is Ite else t.args):
         if type(term) is Polynomial:
-            monomials = term.coefficients.items()
-            ranges[term] = _sum([_product([(c, c), *[box[x] for x, k in m for _ in range(k)]]) for m, c in monomials])
+            ranges[term] = _sum(_monomial_ranges(term, box))
+        elif type(term) is Power:
+            ranges[term] = _power(ranges[term.args[0]], term.exponent)
+        elif type(term) is Slot:
+            ranges[term] = fmpq(0), fmpq(1)  # only its sign is known
         elif type(term) is Ite:
             ends = ranges[term.args[1]] + ranges[term.args[2]]
             ranges[term] = min(ends), max(ends)
         else:
-            parts = [ranges[arg] for arg in term.args] * (term.exponent if type(term) is Power else 1)
+            parts = [ranges[arg] for arg in term.args]
             ranges[term] = _sum(parts) if type(term) is Add else _product(parts)
-    return ranges[expression]
+    return ranges
+
+
+def _monomial_ranges(polynomial: Polynomial, box: Box) -> list[Interval]:
+    return [_product([(c, c), *[_power(box[x], k) for x, k in m]]) for m, c in polynomial.coefficients.items()]
+
+
+def _power(base: Interval, exponent: int) -> Interval:
+    values = [end**exponent for end in base] + [fmpq(0)] * bool(base[0] < 0 < base[1])
+    return min(values), max(values)
 
 
 def _sum(parts: list[Interval]) -> Interval:

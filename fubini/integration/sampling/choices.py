@@ -1,12 +1,20 @@
-"""Random choices among alternatives, one for each row."""
+"""Random choices among alternatives, one for each row.
+
+Only the ratios of masses matter, so they may all be negative, as under a factor of -1. They may not differ in sign.
+"""
+
+import math
 
 import numpy as np
 
 from fubini.integration.floating.series import Array
 
+TOLERANCE = 1e-6
+"""The most that rounding may move the probabilities of one draw. On average it moves them far less."""
+
 
 class NegativeMass(Exception):
-    """An alternative has a negative weight."""
+    """Some alternatives have positive mass, and others negative."""
 
 
 def choose(weights: Array, generator: np.random.Generator) -> Array:
@@ -16,24 +24,27 @@ def choose(weights: Array, generator: np.random.Generator) -> Array:
     return np.minimum((totals <= targets[:, None]).sum(axis=1), weights.shape[1] - 1)  # type: ignore[no-any-return]
 
 
-def signed_log(values: Array, noise: Array | float = 0.0) -> Array:
-    """Return logarithms as complex numbers, where a negative value has the phase pi. Noise counts as zero."""
-    return np.log(np.where(values < -noise, values, np.maximum(values, 0)).astype(complex))
+def signed_log(values: Array) -> Array:
+    """Return logarithms as complex numbers, where a negative value has the phase pi."""
+    return np.log(abs(values)) + (values < 0) * (1j * math.pi)  # type: ignore[no-any-return]
+
+
+def _scaled(logs: list[Array]) -> tuple[Array, Array]:
+    """Return some alternatives as multiples of each row's largest, and the logarithm of that."""
+    stacked = np.array(logs)
+    peak = stacked.real.max(axis=0)
+    return np.exp(stacked.real - np.where(np.isfinite(peak), peak, 0)) * np.cos(stacked.imag), peak
 
 
 def log_sum(logs: list[Array]) -> Array:
     """Return the signed logarithm of a sum."""
-    stacked = np.array(logs)
-    peak = np.nan_to_num(stacked.real.max(axis=0), neginf=0)
-    terms = np.exp(stacked.real - peak) * np.cos(stacked.imag)
-    return signed_log(terms.sum(axis=0), 1e-12) + peak  # type: ignore[no-any-return]
+    terms, peak = _scaled(logs)
+    return signed_log(terms.sum(axis=0)) + peak  # type: ignore[no-any-return]
 
 
 def choose_by_log(logs: list[Array], generator: np.random.Generator) -> Array:
     """Return for each row one of some alternatives, given their signed logarithms, or -1 if none has any weight."""
-    stacked = np.array(logs).T
-    peak = stacked.real.max(axis=1)
-    weights = np.exp(stacked.real - np.nan_to_num(peak, neginf=0)[:, None]) * np.cos(stacked.imag)
-    if (weights < -1e-9).any():
+    weights, peak = _scaled(logs)
+    if ((weights.min(axis=0) < -TOLERANCE) & (weights.max(axis=0) > TOLERANCE)).any():
         raise NegativeMass
-    return np.where(np.isfinite(peak), choose(weights.clip(0), generator), -1)
+    return np.where(np.isfinite(peak), choose(abs(weights).T, generator), -1)

@@ -11,15 +11,20 @@ import numpy as np
 from flint import fmpq_mpoly
 
 from fubini.budget import tick
+from fubini.integration.floating.accuracy import Imprecise
 from fubini.integration.floating.faces import Frames, Integrand, Lattice, Level
 from fubini.integration.floating.grids import magnitude
 from fubini.integration.floating.series import Array
+from fubini.integration.floating.tables import TINY
 from fubini.integration.regions import Region
 from fubini.integration.sampling.choices import NegativeMass, choose
+from fubini.integration.sampling.patches import planes_of
 from fubini.model.polytopes import Polytope
 
 _MAX_PROPOSALS = 200_000
 _BLOCK = 2**22
+_MIN_ACCEPTANCE, _MIN_ACCEPTANCE_IF_WIDE = 1e-2, 1e-5  # below which one real at a time is quicker
+_WIDE = 5
 
 
 class _Cell:
@@ -27,8 +32,11 @@ class _Cell:
         extents = [polytope.extent(axis) for axis in range(len(polytope.vertices[0]) - 1)]
         self.frames: Frames = [(low, magnitude(high - low)) for low, high in extents]
         self.lattice, self.integrand = Lattice(polytope, self.frames), Integrand([polynomial], self.frames)
+        self.planes = planes_of(polytope)
         moments = np.concatenate([levels[-1][:, 0] for levels in self.lattice.moments(self.integrand)])
         _, self.places, self.coefficients = self.integrand.terms
+        if not np.isfinite(moments).all() or moments.min() < TINY:
+            raise Imprecise
         masses = self.coefficients * moments[self.places]
         self.proposed = masses.clip(0)
         if masses.sum() < -1e-9 * self.proposed.sum():
@@ -37,7 +45,7 @@ class _Cell:
         self.log_mass, self.acceptance = np.log(self.proposed.sum()) + scale, masses.sum() / self.proposed.sum()
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
-        """Return the accepted ones of some proposals."""
+        """Return the accepted ones of some proposals, with NaN for any that rounding has moved out of the cell."""
         points = self._propose(count, generator)
         monomials = np.concatenate([each.exponents for each in self.integrand.slices], axis=1)[:, self.places]
         accepted = []
@@ -49,7 +57,8 @@ class _Cell:
                 raise NegativeMass
             accepted.append(block[generator.random(len(block)) * envelope < values])
         origins, units = zip(*self.frames)
-        return np.ldexp(np.concatenate(accepted), units) + np.array(origins, float)  # type: ignore[no-any-return]
+        points = np.ldexp(np.concatenate(accepted), units) + np.array(origins, float)
+        return np.where((points @ self.planes[:, :-1].T + self.planes[:, -1] > 0).all(axis=1)[:, None], points, np.nan)
 
     def _propose(self, count: int, generator: np.random.Generator) -> Array:
         """Draw from the positive terms."""
@@ -94,9 +103,9 @@ def _facets(level: Level, faces: Array) -> tuple[Array, Array]:
 class RegionSampler:
     """Draws all the reals of a closed region at once."""
 
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: Region, sign: int) -> None:
         polynomials = [(polytope, region.space.polynomial(plain)) for polytope, plain in region.cells(disjoint=True)]
-        self.cells = [_Cell(polytope, polynomial) for polytope, polynomial in polynomials if polynomial]
+        self.cells = [_Cell(polytope, sign * polynomial) for polytope, polynomial in polynomials if polynomial]
         logs = np.array([cell.log_mass for cell in self.cells])
         self.shares = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
         self.acceptance = float(self.shares @ [cell.acceptance for cell in self.cells])
@@ -105,7 +114,17 @@ class RegionSampler:
         """Return points, one in each row."""
         blocks: list[Array] = []
         while (missing := count - sum(map(len, blocks))) > 0:
-            proposals = int(min(1.1 * missing / max(self.acceptance, 1e-9) + 16, _MAX_PROPOSALS))
+            proposals = int(min(1.1 * missing / self.acceptance + 16, _MAX_PROPOSALS))
             counts = generator.multinomial(proposals, self.shares)
             blocks += [cell.draw(int(n), generator) for cell, n in zip(self.cells, counts) if n]
         return generator.permutation(np.concatenate(blocks))[:count]
+
+
+def region_sampler(region: Region, sign: int) -> RegionSampler | None:
+    """Return the sampler of a region whose mass has some sign, or None if the terms of its weight cancel too much."""
+    try:
+        sampler = RegionSampler(region, sign)
+    except Imprecise:
+        return None
+    least = _MIN_ACCEPTANCE if len(region.space.names) < _WIDE else _MIN_ACCEPTANCE_IF_WIDE
+    return sampler if sampler.acceptance >= least else None
