@@ -28,8 +28,8 @@ from fubini.walk import Recursion, run
 class Search:
     """Compiles a product of factors, alone or with further factors that reuse its components.
 
-    The reals in `kept` are not integrated. With `narrow`, a small width counts above all else. Without `by_term`, no weight is
-    split into its summands, so that every sum in the circuit is over disjoint events.
+    The reals in `kept` are not integrated. With `narrow`, a small width counts above all else. Without
+    `by_term`, no weight is split into its summands, so that every sum in the circuit is over disjoint events.
     """
 
     def __init__(
@@ -204,9 +204,7 @@ class Search:
         summed = masks.mask([name for name, _ in form]) & component.free
         if summed & component.sealed:
             released, sealed = self.forest.unseal(component.sealed, summed)
-            if released:
-                return self._branch(component._replace(sealed=sealed), released)
-            component = component._replace(sealed=sealed)
+            return self._branch(component._replace(sealed=sealed), released)
         atoms = {f: atom for f in loose for atom in self.strategy.sum_atoms(f) if atom.form == form}
         for factor, atom in atoms.items():
             leaves = (term for term in subterms(factor) if not term.args and masks[term] & component.free)

@@ -32,6 +32,7 @@ Value: TypeAlias = fmpq | arb | Line | Curve | Cells | Enclosure
 _PATIENCE, _WIDE_PATIENCE = 24, 400
 _OVERHEAD_BITS = 64
 _BITS_PER_PIECE = 6000
+_MAX_LATTICE = 50_000
 _MAX_BITS = 20_000_000
 _MANY_TERMS = 12  # overlapping cells in a plane that are worth an overlay
 _MAX_KERNEL_DEGREE = 24  # beyond it, monomials in floats cancel too much
@@ -97,9 +98,11 @@ class Algebra:
         patience = _WIDE_PATIENCE if line.name in self.wide else self.patience
         if pieces <= patience and size <= _BITS_PER_PIECE * patience:
             return False
-        # Separate bumps on a coarse lattice, as in subset sums, coincide rather than multiply, and never merge.
+        # On a coarse lattice breakpoints coincide rather than multiply. That makes it worth staying exact for a wide
+        # real, and for separate bumps, as in subset sums, which never merge.
         lattice = math.lcm(*[int(point.q) for point in line.points[:64]]) * (line.points[-1] - line.points[0])
-        return lattice > 50_000 or line.polynomials.count(NOTHING) < 4 or size > _MAX_BITS
+        worth_it = line.name in self.wide or line.polynomials.count(NOTHING) >= 4
+        return lattice > _MAX_LATTICE or not worth_it or size > _MAX_BITS
 
     def multiply(self, left: Value, right: Value) -> Value:
         """Return a product."""

@@ -21,8 +21,9 @@ Summand = tuple[int, Line | Curve]
 
 BEFORE, AFTER = "0 partial sum", "1 partial sum"  # the reals of one step, which meet no others
 
+_FEW = 4
 _MAX_KNOTS = 256
-_MAX_LATTICE = 20_000
+_MAX_LATTICE = 100_000
 _MAX_HALF_KNOTS = 4096
 
 
@@ -50,7 +51,7 @@ def convolve(algebra: Algebra, summands: Sequence[Summand], name: str) -> Value:
         prepared = splines.summands(lines)
         if prepared is None:
             return fmpq(0)
-        on_lattice = prepared.size() <= _MAX_LATTICE and len(lines) < 8
+        on_lattice = prepared.size() <= _MAX_LATTICE and len(lines) <= _FEW  # where knots coincide
         if not algebra.accuracy or prepared.size() <= _MAX_KNOTS or on_lattice:
             return splines.density(prepared, name, _range(summands))
     density = partial_sums(algebra, sorted(summands, key=lambda summand: isinstance(summand[1], Line)))[-1]
@@ -78,7 +79,7 @@ def integrate_sum(algebra: Algebra, summands: Sequence[Summand], weight: Line | 
     prepared = splines.summands(lines)
     if prepared is None:
         return fmpq(0)
-    if algebra.accuracy and prepared.size(every=2) > _MAX_HALF_KNOTS and len(lines) > 4:
+    if algebra.accuracy and prepared.size(every=2) > _MAX_HALF_KNOTS and len(lines) > _FEW:
         return None
     return splines.density_at_zero(prepared)
 

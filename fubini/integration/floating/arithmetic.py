@@ -55,7 +55,9 @@ def crop(curve: Curve, bounds: Interval, accuracy: Accuracy) -> Curve:
     """Return a curve on narrower bounds."""
 
     def sample(extra: Array) -> Sample:
-        points, widths, ranks, values, alive = curve.refined(np.append(bounds, extra), rule(curve.terms, curve.dtype))
+        points, widths, ranks, values, alive = curve.refined(
+            np.array([*bounds, *extra]), rule(curve.terms, curve.dtype)
+        )
         kept = slice(*ranks[:2])
         return Sample.at_nodes(points[ranks[0] : ranks[1] + 1], widths[kept], values[kept], alive[kept], curve.exponent)
 

@@ -55,7 +55,7 @@ def fit(name: str, sample: Callable[[Array], Sample], accuracy: Accuracy) -> Cur
             series = drawn.series[:, :, :terms].copy()
             series[:, 1, 0] += tails[:, 0, terms] + tails[:, 1, terms] + rounding
             return _normalised(name, drawn, series, peak)
-        extra = np.concatenate([extra, _cuts(drawn, np.nonzero(unfit)[0], accuracy.graded)])
+        extra = np.concatenate([extra, _cuts(drawn, np.flatnonzero(unfit), accuracy.graded)])
     raise Imprecise
 
 

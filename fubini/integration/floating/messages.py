@@ -105,8 +105,8 @@ class _Moments:
         table, rows = [], 0
         for index, (band, corners, (start, end)) in enumerate(zip(self.kernel.bands, self.corners, spans)):
             lower, upper = crossings.offsets.get(band.lower.plane), crossings.offsets.get(band.upper.plane)
-            sloped = lower is not None, upper is not None
-            table.append((index, start - rows, lower or 0, upper or 0, *sloped, corners[0][0], corners[1][0]))
+            slopes = lower is not None, upper is not None
+            table.append((index, start - rows, lower or 0, upper or 0, *slopes, corners[0][0], corners[1][0]))
             rows += end - start
         columns = np.array(table).repeat([end - start for start, end in spans], axis=0)
         bands, pieces, sloped = columns[:, 0], columns[:, 1] + np.arange(rows), columns[:, 4:6]
