@@ -185,7 +185,8 @@ class Algebra:
                 if kernel.terms
                 else fmpq(0)
             )
-        return self._enclosed(lambda *parts: self._integrate(list(parts), name), kernel, *narrow)
+        exact = Algebra(self.box, None)  # this one would round a heavy line, which an enclosure cannot hold
+        return self._enclosed(lambda *parts: exact._integrate(list(parts), name), kernel, *narrow)
 
     def message(self, kernel: Cells, density: Line | Curve) -> Value:
         """Return the integral of a function of two reals times one of the real that is integrated."""
