@@ -170,7 +170,7 @@ class Circuit:
             raise FubiniError(f"values must be a dict from names to values, not {values!r:.60}")
         observed = {}
         for name, value in (values or {}).items():
-            if self._is_boolean(name) and value in (0, 1):
+            if self._is_boolean(name) and np.isscalar(value) and value in (0, 1):
                 observed[name] = truth(bool(value))
             elif self._is_boolean(name) or isinstance(value, bool | np.bool_):
                 raise ModelError(
@@ -204,10 +204,8 @@ class Circuit:
 
     def moments(self, variables: Iterable[str], degree: int) -> dict[tuple[int, ...], Answer]:
         """Return the expected value of every monomial of some reals up to a total degree, by its exponents."""
-        names, degree = (
-            [variables] if isinstance(variables, str) else list(variables),
-            whole_number("degree", degree, 0),
-        )
+        names = list(variables) if isinstance(variables, Iterable) and not isinstance(variables, str) else [variables]
+        degree = whole_number("degree", degree, 0)
         if math.comb(len(names) + degree, len(names)) > _MAX_MOMENTS:
             raise FubiniError(f"the table of moments would have more than {_MAX_MOMENTS:,} entries")
         with self._call():
@@ -261,10 +259,7 @@ class Circuit:
 
 
 def _circuit(contents: Contents, total: Number, settings: Settings) -> Circuit:
-    method = "recoin" if contents.fit else "exact"
-    circuit = Circuit(
-        storage.Summary(total, contents.engine.root.width, method, contents.options.exact), lambda: contents, settings
-    )
+    circuit = Circuit(storage.summarise(contents, total), lambda: contents, settings)
     circuit._opened = contents
     return circuit
 

@@ -6,19 +6,31 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from flint import arb, fmpq
+
 from fubini import recoin
 from fubini.budget import begin
-from fubini.circuits.encoding import TermTable, decode_box, decode_nodes, decode_terms, encode_box, encode_nodes
-from fubini.circuits.nodes import Convolution, Integral, Node
+from fubini.circuits.encoding import (
+    TermTable,
+    decode_box,
+    decode_nodes,
+    decode_terms,
+    encode_box,
+    encode_nodes,
+    pick,
+    require,
+)
+from fubini.circuits.nodes import Convolution, Integral, Known, Node
 from fubini.compiler.problem import Problem
 from fubini.contents import Contents, Options
 from fubini.engine import Engine
-from fubini.errors import FubiniError
+from fubini.errors import FubiniError, ModelError
 from fubini.files import FilePath, as_path, write_atomically
 from fubini.integration.algebra import Number
 from fubini.integration.encoding import decode_value, encode_value, is_portable
 from fubini.model.model import Model
 from fubini.model.terms import Term
+from fubini.validation import check_contents
 from fubini.workers import Spread
 
 VERSION = 1
@@ -34,6 +46,11 @@ class Summary(NamedTuple):
     width: int
     method: str
     exact: bool
+
+
+def summarise(contents: Contents, total: Number) -> Summary:
+    """Return the summary of a circuit whose integral is known."""
+    return Summary(total, contents.engine.root.width, "recoin" if contents.fit else "exact", contents.options.exact)
 
 
 def is_circuit(path: FilePath) -> bool:
@@ -84,6 +101,7 @@ def _encode_problem(engine: Engine, table: TermTable) -> dict[str, Any]:
         "box": encode_box(problem.box),
         "sums": encode_box({name: engine.own.box[name] for name in engine.own.sums.values()}),
         "booleans": problem.booleans,
+        "narrow": engine.narrow,
         "definitions": {name: table.number(term) for name, term in problem.definitions.items()},
     }
 
@@ -117,9 +135,7 @@ class SavedCircuit:
             raise FubiniError(f"{self.path} is truncated or corrupted: its checksum does not match")
         with self._decoding():
             self._lines = dict(zip(_SECTIONS, body.splitlines(), strict=True))
-            fields = json.loads(self._lines["summary"])
-            total: Any = decode_value(fields["total"], {})
-            self.summary = Summary(total * 1, int(fields["width"]), str(fields["method"]), bool(fields["exact"]))
+            self.summary = _decode_summary(json.loads(self._lines["summary"]))
 
     def _read(self) -> tuple[bytes, bytes]:
         try:
@@ -135,35 +151,69 @@ class SavedCircuit:
     def _decoding(self) -> Iterator[None]:
         try:
             yield
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError) as error:
+        except (
+            ValueError,
+            TypeError,
+            LookupError,
+            ArithmeticError,
+            AttributeError,
+            RecursionError,
+            ModelError,
+        ) as error:
             raise FubiniError(f"{self.path} is corrupted: {error}") from None
 
     def contents(self, spread: Spread) -> Contents:
         """Decode the rest."""
         begin("loading")
         with self._decoding():
-            data = {name: json.loads(line) for name, line in self._lines.items()}
-            terms, options = decode_terms(data["terms"]), Options(**data["model"]["options"])
-            engine = Engine(
-                _decode_problem(data["problem"], terms), options.exact, options.max_width is not None, spread
-            )
-            engine.builder.box.update(decode_box(data["problem"]["sums"]))
-            members = decode_nodes(data["nodes"], terms, engine.builder)
-            fit, engine.parameters = recoin.decode_fit(data["recoin"]) if data["recoin"] else (None, {})
-            engine.adopt(members[-1]).level = data["values"]["level"]
-            values = {members[i]: decode_value(row, engine.builder.box) for i, row in data["values"]["rows"]}
-            engine.integrator(engine.level).values.update(values)
-            observed = {name: terms[number] for name, number in data["model"]["observed"].items()}
-            return Contents(_decode_model(data["model"], terms), observed, options, engine, fit)
+            contents = _decode_contents({name: json.loads(line) for name, line in self._lines.items()}, spread)
+            require(summarise(contents, self.summary.total) == self.summary, "its summary is of another circuit")
+            return contents
+
+
+def _decode_summary(data: dict[str, Any]) -> Summary:
+    match decode_value(data["total"], {}), data:
+        case fmpq() | arb() as total, {
+            "width": int(width),
+            "method": "exact" | "recoin" as method,
+            "exact": bool(exact),
+        }:
+            return Summary(total, width, method, exact)
+    raise ValueError("its summary is malformed")
+
+
+def _decode_contents(data: dict[str, Any], spread: Spread) -> Contents:
+    terms, options = decode_terms(data["terms"]), _decode_options(data["model"]["options"])
+    engine = Engine(_decode_problem(data["problem"], terms), options.exact, bool(data["problem"]["narrow"]), spread)
+    sums = decode_box(data["problem"]["sums"])
+    require(sums.keys().isdisjoint(engine.problem.box), "a sum has the name of a real")
+    engine.builder.box.update(sums)
+    members = decode_nodes(data["nodes"], terms, engine.builder)
+    require(Known not in map(type, members), "a node is missing")
+    fit, engine.parameters = recoin.decode_fit(data["recoin"]) if data["recoin"] else (None, {})
+    engine.adopt(members[-1])
+    engine.level = pick(range(len(engine.accuracies)), data["values"]["level"])
+    values = {pick(members, i): decode_value(row, engine.builder.box) for i, row in data["values"]["rows"]}
+    require(all(isinstance(node, Integral | Convolution) for node in values), "a value is not an integral's")
+    observed = {name: pick(terms, number) for name, number in data["model"]["observed"].items()}
+    contents = Contents(_decode_model(data["model"], terms), observed, options, engine, fit)
+    check_contents(contents, members, values)
+    engine.integrator(engine.level).values.update(values)
+    return contents
+
+
+def _decode_options(data: dict[str, Any]) -> Options:
+    options = Options(**data)
+    require(all(n is None or (type(n) is int and n >= 0) for n in options[1:]), "an option is not a whole number")
+    return options
 
 
 def _decode_model(data: dict[str, Any], terms: list[Term]) -> Model:
-    support, weight, queries = terms[data["support"]], terms[data["weight"]], [terms[i] for i in data["queries"]]
+    support, weight, *queries = [pick(terms, number) for number in (data["support"], data["weight"], *data["queries"])]
     return Model.of_terms(support, weight, decode_box(data["bounds"]), data["booleans"], data["over"], queries)
 
 
 def _decode_problem(data: dict[str, Any], terms: list[Term]) -> Problem:
-    definitions = {name: terms[number] for name, number in data["definitions"].items()}
-    return Problem(
-        tuple([terms[i] for i in data["factors"]]), decode_box(data["box"]), tuple(data["booleans"]), definitions
-    )
+    factors = tuple([pick(terms, number) for number in data["factors"]])
+    definitions = {name: pick(terms, number) for name, number in data["definitions"].items()}
+    return Problem(factors, decode_box(data["box"]), tuple(data["booleans"]), definitions)

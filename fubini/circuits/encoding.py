@@ -1,9 +1,10 @@
 """Terms and nodes as tables of JSON data. A row refers to earlier rows by their numbers."""
 
+import math
 from collections.abc import Container, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from flint import fmpq
+from flint import fmpq, fmpz
 
 from fubini.budget import tick
 from fubini.circuits import nodes
@@ -13,6 +14,7 @@ from fubini.model.rewriting import CONSTRUCTORS
 from fubini.walk import postorder
 
 Row = list[Any]
+T = TypeVar("T")
 
 _OPERATORS: dict[str, type] = {
     "not": terms.Not,
@@ -24,6 +26,18 @@ _OPERATORS: dict[str, type] = {
     "mul": terms.Mul,
 }
 _OPERATOR_TAGS = {kind: tag for tag, kind in _OPERATORS.items()}
+
+
+def require(condition: object, complaint: str) -> None:
+    """Raise `ValueError`, as every decoder does for data that no encoder writes, unless a condition holds."""
+    if not condition:
+        raise ValueError(complaint)
+
+
+def pick(table: Sequence[T], number: int) -> T:
+    """Return the entry that a row refers to."""
+    require(type(number) is int and 0 <= number < len(table), "a row refers to one that does not come before it")
+    return table[number]
 
 
 class TermTable:
@@ -65,7 +79,32 @@ def encode_form(form: terms.Form) -> Row:
 
 def decode_form(row: Row) -> terms.Form:
     """Return the form that `encode_form` wrote."""
-    return tuple([(name, int(fmpq(a))) for name, a in row])
+    form = _by_name([(name, int(fmpz(a))) for name, a in row])
+    require(form[0][1] > 0 and math.gcd(*[a for _, a in form]) == 1, "a linear form is not normal")
+    return form
+
+
+def _by_name(pairs: Row) -> terms.Form:
+    """Return a form or a monomial: distinct names in order, each with an integer that is not zero."""
+    names = [name for name, number in pairs if type(name) is str and type(number) is int and number]
+    require(len(names) == len(pairs) and names == sorted(set(names)), "names are missing or out of order")
+    return tuple([(name, number) for name, number in pairs])
+
+
+def _polynomial(monomials: Row) -> terms.Term:
+    coefficients = {_by_name(monomial): fmpq(c) for c, monomial in monomials}
+    require(all(coefficients.values()), "a coefficient is zero")
+    require(all(0 < k <= arithmetic.MAX_POWER_DEGREE for m in coefficients for _, k in m), "a power is out of range")
+    return terms.Polynomial(coefficients)
+
+
+def _operation(kind: type, args: list[terms.Term]) -> terms.Term:
+    formulas = [arg.is_formula for arg in args]
+    if kind is terms.Ite:
+        require(formulas in ([True, True, True], [True, False, False]), "an if-then-else has the wrong types")
+    else:
+        require(set(formulas) == {issubclass(kind, terms.Connective)}, "an operator has the wrong types")
+    return CONSTRUCTORS[kind](args)
 
 
 def decode_terms(rows: Sequence[Row]) -> list[terms.Term]:
@@ -82,18 +121,18 @@ def _term(tag: str, fields: Row, table: list[terms.Term]) -> terms.Term:
         case "atom", [form, "<=" | "<" | "==" as relation, bound]:
             return arithmetic.atom(decode_form(form), relation, fmpq(bound))
         case "polynomial", [monomials]:
-            return terms.Polynomial({tuple([(name, int(k)) for name, k in m]): fmpq(c) for c, m in monomials})
+            return _polynomial(monomials)
         case "boolean", [str(name)]:
             return logic.boolean(name)
         case "truth", [bool(value)]:
             return logic.truth(value)
-        case "comparison", ["<=" | "<" | "==" as relation, difference]:
+        case "comparison", ["<=" | "<" | "==" as relation, difference] if not pick(table, difference).is_formula:
             return arithmetic.sign_test(table[difference], relation)
-        case "power", [int(exponent), base]:
+        case "power", [int(exponent), base] if not pick(table, base).is_formula:
             return arithmetic.power(table[base], exponent)
         case "slot", [str(name), int(number)]:
             return arithmetic.slot(name, number)
-    return CONSTRUCTORS[_OPERATORS[tag]]([table[number] for number in fields])
+    return _operation(_OPERATORS[tag], [pick(table, number) for number in fields])
 
 
 def encode_nodes(
@@ -101,7 +140,7 @@ def encode_nodes(
 ) -> tuple[list[Row], list[nodes.Node]]:
     """Return the rows of a circuit, the root last, and the node of each. A node that is `known` is only named."""
     numbers: dict[nodes.Node, int] = {}
-    rows = []
+    rows: list[Row] = []
     for node in postorder((root,), lambda n: () if n in known else n.children):
         tick()
         numbers[node] = len(rows)
@@ -137,12 +176,12 @@ def decode_nodes(rows: Sequence[Row], table: Sequence[terms.Term], builder: Buil
 
 def _node(row: Row, table: Sequence[terms.Term], builder: Builder, made: list[nodes.Node]) -> nodes.Node:
     def below(numbers: Sequence[int]) -> tuple[nodes.Node, ...]:
-        return tuple([made[number] for number in numbers])
+        return tuple([pick(made, number) for number in numbers])
 
     match row:
-        case ["polynomial", term] if type(table[term]) is terms.Polynomial:
+        case ["polynomial", term] if type(pick(table, term)) is terms.Polynomial:
             return builder.make(nodes.Polynomial, table[term])
-        case ["decision", atom, then, otherwise] if type(table[atom]) is terms.Atom:
+        case ["decision", atom, then, otherwise] if type(pick(table, atom)) is terms.Atom:
             return builder.make(nodes.Decision, table[atom], below([then, otherwise]))
         case ["product" | "sum" as tag, *children] if children:
             return builder.make(nodes.Product if tag == "product" else nodes.Sum, below(children))
@@ -152,7 +191,7 @@ def _node(row: Row, table: Sequence[terms.Term], builder: Builder, made: list[no
             return builder.make(nodes.Integral, name, below([body]))
         case ["parameter", str(name), int(number)]:
             return builder.make(nodes.Parameter, name, number)
-        case ["convolution", str(name), form, *children] if len(form) == len(children):
+        case ["convolution", str(name), form, *children] if len(form) == len(children) > 1:
             builder.sums[decode_form(form)] = name
             return builder.make(nodes.Convolution, name, decode_form(form), below(children))
         case ["known", scope]:

@@ -1,12 +1,14 @@
 """The values of nodes as JSON data. Integers are written in hexadecimal, whose cost is linear in their length."""
 
 import base64
+import operator
 from typing import Any
 
 import numpy as np
 from flint import arb, fmpq, fmpq_poly
 
 from fubini.budget import tick
+from fubini.circuits.encoding import Row, require
 from fubini.integration.algebra import Value
 from fubini.integration.enclosures import Enclosure
 from fubini.integration.exact.cells import Cells, context
@@ -14,10 +16,11 @@ from fubini.integration.exact.lines import Line
 from fubini.integration.floating.arithmetic import ends
 from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.grids import rounded
+from fubini.model.arithmetic import MAX_DEGREE
 from fubini.model.polytopes import clip, cuboid
 from fubini.model.terms import Box
 
-Row = list[Any]
+_MAX_EXPONENT = 2**28  # of a curve's power of two, which a rational must be able to hold
 
 
 def _integers(values: Any) -> str:
@@ -34,7 +37,7 @@ def _rationals(values: Any) -> str:
 
 def _read_rationals(text: str) -> list[fmpq]:
     parts = _read_integers(text)
-    return list(map(fmpq, parts[::2], parts[1::2]))
+    return [fmpq(p, q) for p, q in zip(parts[::2], parts[1::2], strict=True)]
 
 
 def is_portable(value: Value) -> bool:
@@ -74,17 +77,37 @@ def decode_value(row: Row, box: Box) -> Value:
             return arb(*_read_rationals(text))
         case ["line", str(name), text, polynomials]:
             pieces = [fmpq_poly(numerators, unit) for unit, *numerators in map(_read_integers, polynomials)]
-            return Line(name, _read_rationals(text), pieces)
-        case ["curve", str(name), text, int(exponent), data]:
-            points = np.array(_read_rationals(text), object)
-            series = np.frombuffer(base64.b64decode(data), "<f8").astype(float).reshape(len(points) - 1, 2, -1)
-            return Curve(name, points, rounded(np.diff(points), "float64"), series, exponent)
-        case ["enclosure", ["cells", *_] as centre, ["cells", *_] as upper]:
-            return Enclosure(decode_value(centre, box), decode_value(upper, box))  # type: ignore[arg-type]
-        case ["cells", names, bool(disjoint), terms]:
-            whole, ring = cuboid(names, box), context(len(names))
-            polytopes = [clip(whole, tuple([tuple(_read_integers(f)) for f in facets])) for facets, _, _ in terms]
-            polynomials = [ring.from_dict(dict(zip(map(tuple, m), _read_rationals(c)))) for _, m, c in terms]
-            cells = [(polytope, polynomial) for polytope, polynomial in zip(polytopes, polynomials) if polytope]
-            return Cells({name: box[name] for name in names}, cells, disjoint)
+            return Line(name, _breakpoints(text, len(pieces)), pieces)
+        case ["curve", str(name), text, int(exponent), data] if abs(exponent) < _MAX_EXPONENT:
+            return _curve(name, text, exponent, data)
+        case ["enclosure", ["cells", names, *_] as centre, ["cells", others, *_] as upper] if names == others:
+            return Enclosure(_cells(box, *centre[1:]), _cells(box, *upper[1:]))
+        case ["cells", *fields]:
+            return _cells(box, *fields)
     raise ValueError(f"not a value: {row!r:.80}")
+
+
+def _breakpoints(text: str, pieces: int) -> list[fmpq]:
+    points = _read_rationals(text)
+    require(len(points) == pieces + 1 > 1 and all(map(operator.lt, points, points[1:])), "breakpoints are out of order")
+    return points
+
+
+def _curve(name: str, text: str, exponent: int, data: str) -> Curve:
+    series = np.frombuffer(base64.b64decode(data, validate=True), "<f8").astype(float)
+    points = np.array(_breakpoints(text, len(text.split()) // 2 - 1), object)
+    require(len(series) and np.isfinite(series).all(), "a series is not finite")
+    return Curve(name, points, rounded(np.diff(points), "float64"), series.reshape(len(points) - 1, 2, -1), exponent)
+
+
+def _cells(box: Box, names: list[str], disjoint: bool, terms: list[Row]) -> Cells:
+    require(len(names) > 1 and names == sorted(set(names)), "the reals of some cells are out of order")
+    whole, ring, cells = cuboid(names, box), context(len(names)), []
+    for facets, monomials, coefficients in terms:
+        halfspaces = tuple([tuple(_read_integers(facet)) for facet in facets])
+        require(all(len(h) == len(names) + 1 and any(h[:-1]) for h in halfspaces), "a facet is not a halfspace")
+        require(all(0 <= k <= MAX_DEGREE for m in monomials for k in m), "a power is out of range")
+        polynomial = ring.from_dict(dict(zip(map(tuple, monomials), _read_rationals(coefficients), strict=True)))
+        if polytope := clip(whole, halfspaces):
+            cells.append((polytope, polynomial))
+    return Cells({name: box[name] for name in names}, cells, bool(disjoint))
