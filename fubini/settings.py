@@ -26,9 +26,9 @@ def whole_number(name: str, value: object, least: int) -> int:
 def _limit(name: str, value: object, default: float) -> float:
     if value is None:
         return default
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) > 0:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value <= 0 or value != value:
         raise FubiniError(f"{name} must be a positive number, not {value!r:.60}")
-    return float(value)
+    return float(value) if value < 10**300 else math.inf
 
 
 class Settings:

@@ -1,8 +1,9 @@
 """Running independent tasks, here or on an executor."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from fubini.budget import Budget, memory_limit, seconds_left, tick
 from fubini.errors import FubiniError
@@ -39,10 +40,10 @@ def on_executor(executor: "Executor | None") -> Spread:
         limits = None if math.isinf(seconds_left()) else seconds_left(), memory_limit()
         futures: list[Future[R]] = []
         try:
-            try:
-                futures.extend(executor.submit(_within, *limits, function, *task) for task in tasks)
-            except RuntimeError:  # it is shut down or broken, so the rest runs here
-                pass
+            with contextlib.suppress(Exception):  # each executor has its own for being shut down; the rest runs here
+                for task in tasks:
+                    # In one object, since Dask would search nested lists for tasks of its own.
+                    futures.append(executor.submit(_Job(function, task, *limits)))
             done = [_result(future, function, task) for future, task in zip(futures, tasks)]
             return done + serial(function, tasks[len(done) :])
         finally:
@@ -52,9 +53,15 @@ def on_executor(executor: "Executor | None") -> Spread:
     return spread
 
 
-def _within(timeout: float | None, memory: float, function: Callable[..., R], *arguments: Any) -> R:
-    with Budget(timeout, memory):
-        return function(*arguments)
+class _Job(Generic[R]):
+    """A call, with the limits that it runs under on a worker."""
+
+    def __init__(self, function: Callable[..., R], task: Sequence[Any], timeout: float | None, memory: float) -> None:
+        self.function, self.task, self.timeout, self.memory = function, task, timeout, memory
+
+    def __call__(self) -> R:
+        with Budget(self.timeout, self.memory):
+            return self.function(*self.task)
 
 
 def _result(future: "Future[R]", function: Callable[..., R], task: Sequence[Any]) -> R:

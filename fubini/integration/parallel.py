@@ -54,16 +54,16 @@ def _task(root: Node, integrator: Integrator) -> tuple[tuple[Any, ...], list[Nod
     names = {name for node in members for name in (*node.scope, getattr(node, "name", None)) if name in algebra.box}
     names.update([name for node in members for name, _ in getattr(node, "form", ())])
     box = encode_box({name: algebra.box[name] for name in names})
-    return (table.rows, rows, values, box, algebra.accuracy, algebra.patience), members
+    return (table.rows, rows, values, box, algebra.accuracy, names.intersection(algebra.wide)), members
 
 
 def _integrate(
-    terms: list[Any], rows: list[Any], known: dict[int, Any], box: Any, accuracy: Accuracy | None, patience: int
+    terms: list[Any], rows: list[Any], known: dict[int, Any], box: Any, accuracy: Accuracy | None, wide: set[str]
 ) -> dict[int, Any]:
     """Return the values of all the integrals in a circuit, which a later downward pass will want."""
     builder = Builder(decode_box(box))
     members = decode_nodes(rows, decode_terms(terms), builder)
-    integrator = Integrator(Algebra(builder.box, accuracy, patience))
+    integrator = Integrator(Algebra(builder.box, accuracy, wide))
     integrator.values.update({members[number]: decode_value(row, builder.box) for number, row in known.items()})
     integrator.value(members[-1])
     values = {i: integrator.values.get(node) for i, node in enumerate(members) if type(node) is Integral}
