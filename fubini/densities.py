@@ -81,7 +81,7 @@ class Density:
                 function = self.function(grade)
             curve = to_curve(function, _GRADES[grade]) if isinstance(function, Line) else function
             table = Table(curve.stretched(fmpq(sign)), [(sign * t, mass) for t, mass in self.point_masses])
-            if table.dips() or any([mass < 0 for _, mass in self.point_masses]):
+            if table.dips() or any(mass < 0 for _, mass in self.point_masses):
                 raise self.negative()
             return table if table.total > table.total_error else None
         return None
@@ -106,7 +106,7 @@ class Density:
 
     def _has_no_jump(self, t: fmpq) -> bool:
         """Tell whether no threshold lies on a point. On one, a slice would take the side that its literal has."""
-        return not any([(atom.form, atom.bound) == (((self.name, 1),), t) for atom in self._atoms])
+        return not any((atom.form, atom.bound) == (((self.name, 1),), t) for atom in self._atoms)
 
     @cached_property
     def _atoms(self) -> list[Atom]:

@@ -63,7 +63,7 @@ def _draw_accurately(engine: Engine, count: int, generator: np.random.Generator)
 def _mixture(engine: Engine) -> Node:
     """Return a circuit whose branches are distributions. The terms of a positive weight need not be positive."""
     weights = [factor for factor in engine.problem.factors if not factor.is_formula]
-    if any([type(node) is Sum for node in nodes(engine.root)]) and has_negative_summand(weights, engine.problem.box):
+    if any(type(node) is Sum for node in nodes(engine.root)) and has_negative_summand(weights, engine.problem.box):
         begin("compiling")
         return engine.search(engine.problem.factors, by_term=False).compile()
     return engine.root
@@ -72,7 +72,7 @@ def _mixture(engine: Engine) -> Node:
 def _integrators(engine: Engine, root: Node) -> Iterator[Integrator]:
     """Yield ever more accurate upward passes."""
     # An exact integral never forms the density of a long sum, which has too many pieces.
-    if engine.exact and any([type(node) is Convolution for node in nodes(root)]):
+    if engine.exact and any(type(node) is Convolution for node in nodes(root)):
         for accuracy in ladder(root.integrated):
             yield Integrator(Algebra(engine.builder.box, accuracy, wide_reals(root)), engine.parameters)
     else:

@@ -80,7 +80,7 @@ def _bisect(excess: Excess, p: fmpq, bracket: list[float], scale: float) -> floa
         return reached is not None
 
     step = 0
-    while (middle := _middle(*bracket, step)) not in bracket:
+    while (middle := _middle(bracket[0], bracket[1], step)) not in bracket:
         step += 1
         if not narrow(middle):
             margin = max(abs(middle), scale) * _MARGIN

@@ -1,13 +1,17 @@
 """Both modes against the brute-force oracle, on random problems."""
 
+import re
+from unittest import mock
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fubini
 from fubini.circuits.nodes import ZERO, Choice, Convolution, Decision, Integral, Product, Sum, nodes
-from tests.cases import agrees, examples, family
-from tests.oracle import formulas, problems, renamings, sparse_problems, weights
+from fubini.integration.algebra import Algebra
+from tests.cases import agrees, close, examples, family
+from tests.oracle import Problem, atoms, boxes, formulas, problems, renamings, sparse_problems, weights
 
 KINDS = {
     "dense": problems(),
@@ -85,6 +89,54 @@ def test_names_and_order_do_not_matter(problem, data):
     for circuit in both_modes(renamed):
         for old, new in zip([None, *problem.queries], [None, *renamed.queries]):
             assert agrees(circuit.wmi(new), original.wmi(old), circuit.exact)
+
+
+@st.composite
+def long_sums(draw):
+    """One sum over four reals, which have weights of their own, with queries on a real, a pair and the sum."""
+    bounds = draw(boxes(4, 4))
+    total = draw(atoms(bounds, min_reals=4))
+    own = [draw(atoms({x: bounds[x]})) for x in bounds]
+    factors = [
+        f"({draw(st.sampled_from(['1', '2', '0', f'{x}**2']))} if {own[i]} else 1)" for i, x in enumerate(bounds)
+    ]
+    queries = [draw(atoms({"x1": bounds["x1"]})), draw(atoms({x: bounds[x] for x in ("x0", "x3")})), total]
+    factors.append(f"(3 if {total} else {draw(st.sampled_from([0, 1]))})")
+    return Problem("True", " * ".join(factors[draw(st.integers(1, 3)) :]), bounds, [], queries)
+
+
+@examples(8)
+@given(long_sums())
+def test_long_sums_are_the_oracles(problem):
+    truths = problem.answers()
+    for circuit in both_modes(problem):
+        assert all(map(agrees, map(circuit.wmi, [None, *problem.queries]), truths, [circuit.exact] * 4))
+
+
+@examples(20)
+@given(sparse_problems(max_reals=7) | sparse_problems(cycle=True, max_reals=5) | long_sums() | KINDS["signed cycle"])
+def test_rounding_at_every_step_keeps_the_promise(problem):
+    rounded, exact = both_modes(problem)
+    with mock.patch.object(Algebra, "_is_heavy", return_value=True):
+        rounded = fubini.compile(rounded.model)
+        found = list(map(rounded.wmi, [None, *problem.queries]))
+    assert all(map(close, found, map(exact.wmi, [None, *problem.queries])))
+
+
+@examples(20)
+@given(DISTRIBUTIONS, st.integers(1, 15))
+def test_an_observed_value_is_the_oracles_substitution(problem, sixteenths):
+    bounds = dict(problem.bounds)
+    value = bounds.pop("x0")[0] + sixteenths / 16
+    support, weight, query = (
+        t.replace("x0", f"({value})") for t in (problem.support, problem.weight, problem.queries[-1])
+    )
+    whole, part = Problem(support, weight, bounds, problem.booleans, [query]).answers()
+    for circuit in both_modes(problem) if whole and problem.wmi() else ():
+        if not re.search(r"\(-?\d \* x0 [<>]", problem.support + problem.weight):  # off jumps
+            observed = circuit.condition(values={"x0": value})
+            assert agrees(observed.wmi(problem.queries[-1]), part, circuit.exact)
+            assert agrees(circuit.marginal("x0").pdf(value), whole / problem.wmi(), circuit.exact)
 
 
 def bound_variables(root):

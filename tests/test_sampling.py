@@ -153,7 +153,11 @@ def test_the_same_seed_gives_the_same_samples(tmp_path):
     paths = [
         generate(name).write(tmp_path / f"{name}.json") for name in ("tree/snow-10", "loopy/tri-6", "det/4-3-5-50")
     ]
-    program = "import fubini, sys\nfor p in sys.argv[1:]: print(*map(list, fubini.compile(fubini.read(p)).sample(3, 7).values()))"
+    program = """
+import fubini, sys
+for path in sys.argv[1:]:
+    print(*map(list, fubini.compile(fubini.read(path)).sample(3, 7).values()))
+"""
     for path, line in zip(paths, python(program, *paths).splitlines(), strict=True):
         circuit = fubini.compile(fubini.read(path))
         circuit.probabilities(circuit.model.queries)

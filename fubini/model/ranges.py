@@ -20,7 +20,7 @@ def has_negative_summand(expressions: Iterable[Term], box: Box) -> bool:
     for term in ranges:
         if type(term) is Polynomial and len(term.coefficients) > 1 and len(list(own_reals(term))) > 1:
             summands += _monomial_ranges(term, box)
-    return any([low < 0 for low, _ in summands])
+    return any(low < 0 for low, _ in summands)
 
 
 def _ranges(expressions: Iterable[Term], box: Box) -> dict[Term, Interval]:

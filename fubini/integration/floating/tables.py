@@ -1,5 +1,6 @@
 """Curves at many points at once."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -46,8 +47,9 @@ def invert(series: Array, shares: Array) -> Array:
         if not moving.any():
             break
         if 2 * moving.sum() < len(rows):
-            rows, x, low, high, series, primitive = (a[..., moving] for a in (rows, x, low, high, series, primitive))
-    return (roots + 1) / 2
+            rows, x, low, high = rows[moving], x[moving], low[moving], high[moving]
+            series, primitive = series[:, moving], primitive[:, moving]
+    return (roots + 1) / 2  # type: ignore[no-any-return]
 
 
 class Table:
@@ -68,7 +70,7 @@ class Table:
         self.values, self.errors = np.ascontiguousarray(series.transpose(1, 2, 0))
         self.before = np.concatenate([np.zeros((1, 2)), self.masses.cumsum(axis=0)])
         for point, mass in point_masses:
-            self.before[curve.points.searchsorted(point) :, 0] += float(mass / fmpq(2) ** self.exponent)  # type: ignore[call-overload]
+            self.before[bisect_left(curve.points, point) :, 0] += float(mass / fmpq(2) ** self.exponent)
         self.before[:, 1] += abs(self.before[:, 0]) * EPSILON * (len(self.widths) ** 0.5 + 4)
         self.total, self.total_error = self.before[-1]
 

@@ -39,7 +39,7 @@ def _scaled(logs: list[Array]) -> tuple[Array, Array]:
 def log_sum(logs: list[Array]) -> Array:
     """Return the signed logarithm of a sum."""
     terms, peak = _scaled(logs)
-    return signed_log(terms.sum(axis=0)) + peak  # type: ignore[no-any-return]
+    return signed_log(terms.sum(axis=0)) + peak
 
 
 def choose_by_log(logs: list[Array], generator: np.random.Generator) -> Array:

@@ -125,6 +125,6 @@ def _fibre(kernel: Cells, axis: int, point: list[fmpq]) -> Line:
         limits = [(f[axis], sum([f[i] * x for i, x in zip(others, point)], fmpq(f[-1]))) for f in polytope.facets()]
         low = max([-slack / normal for normal, slack in limits if normal > 0])
         high = min([-slack / normal for normal, slack in limits if normal < 0])
-        if low < high and all([slack >= 0 for normal, slack in limits if not normal]):
+        if low < high and all(slack >= 0 for normal, slack in limits if not normal):
             pieces.append((low, high, univariate(polynomial.subs(dict(zip(others, point))), axis)))
     return Line.from_pieces(name, kernel.box[name], pieces)
