@@ -199,8 +199,8 @@ class Circuit:
     def expectation(self, expression: Any) -> Answer:
         """Return the expected value of anything that could be a weight."""
         with self._call():
-            term, whole = self._contents.restate(self.model.expression(expression)), self._normaliser()
-            return answer(centre(self._contents.engine.expectation(term)) / whole, self.exact, "the expectation")
+            term, whole = self.model.expression(expression), self._normaliser()
+            return answer(centre(self._contents.integral(term)) / whole, self.exact, "the expectation")
 
     def moments(self, variables: Iterable[str], degree: int) -> dict[tuple[int, ...], Answer]:
         """Return the expected value of every monomial of some reals up to a total degree, by its exponents."""
@@ -215,7 +215,7 @@ class Circuit:
             reserve(8 * len(names) * math.comb(len(names) + degree, len(names)))
             picks = [Counter(p) for d in range(degree + 1) for p in itertools.combinations_with_replacement(axes, d)]
             monomials = [multiply([power(real(names[axis]), k) for axis, k in pick.items()]) for pick in picks]
-            masses = self._contents.engine.polynomial_integrals([self._contents.restate(m) for m in monomials])
+            masses = self._contents.engine.polynomial_integrals(self._contents.restate_together(monomials))
             answers = [answer(centre(mass) / whole, self.exact, "a moment") for mass in masses]
             answers[0] = answer(fmpq(1), self.exact, "a moment")
             return {tuple([pick[axis] for axis in axes]): value for pick, value in zip(picks, answers)}

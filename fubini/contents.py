@@ -5,16 +5,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from flint import fmpq
+
 from fubini import recoin
+from fubini.answers import centre
 from fubini.budget import begin
 from fubini.compiler.problem import flattening_equalities, prepare
 from fubini.engine import Engine
 from fubini.errors import FubiniError, ModelError
 from fubini.integration.algebra import Number, is_zero
+from fubini.model.arithmetic import constant, multiply, subtract
 from fubini.model.logic import conjoin, negate
 from fubini.model.model import Model
+from fubini.model.ranges import value_range
 from fubini.model.rewriting import factorize
-from fubini.model.terms import Term
+from fubini.model.terms import Term, subterms
 from fubini.workers import Spread
 
 
@@ -38,24 +43,57 @@ class Contents:
 
     def restate(self, term: Term) -> Term:
         """Return a formula or an expression over the model's variables as one over the engine's."""
-        if self.fit:
-            return self.fit.restate(term, self.engine.problem)
-        return self.engine.problem.restate(term)
+        return self.restate_together([term])[0]
+
+    def restate_together(self, terms: Iterable[Term]) -> list[Term]:
+        """Restate terms whose integrals must be those of one distribution."""
+        restated = list(map(self.engine.problem.restate, terms))
+        return self.fit.on_copies(restated) if self.fit else restated
 
     def masses(self, formulas: Iterable[Term]) -> list[Number]:
         """Return the engine's mass of each formula over the model's variables."""
-        pairs = [(formula, self.restate(formula)) for formula in formulas]
         if not self.fit:
-            return self.engine.integrals([restated for _, restated in pairs])
-        return [self.engine.integrals([r])[0] if self.engine.suits(r) else self._refitted(f) for f, r in pairs]
-
-    def _refitted(self, formula: Term) -> Number:
-        """Return the mass of a formula that would widen the circuit, from fits with it and with its negation."""
-        sides = [
-            Compilation(self.options, self.engine.spread).condition(self, f, {}) for f in (formula, negate(formula))
+            return self.engine.integrals(list(map(self.restate, formulas)))
+        return [
+            self._split(f, negate(f), fmpq(1)) if self._needs_fit(f) else self.engine.integrals([self.restate(f)])[0]
+            for f in formulas
         ]
-        holds, fails = (side.corrected(side.engine.total()) for side in sides)
-        return holds if is_zero(holds) else self.engine.total() * holds / (holds + fails)
+
+    def integral(self, expression: Term) -> Number:
+        """Return the engine's integral of an expression over the model's variables."""
+        restated = self.restate(expression)
+        if any(term.is_formula for term in subterms(restated)) and self._needs_fit(expression):
+            low, high = value_range(restated, self.engine.problem.box)
+            above, below = subtract(expression, constant(low)), subtract(constant(high), expression)
+            return low * self.engine.total() + (high - low) * self._split(above, below, high - low)
+        return self.engine.expectation(restated)
+
+    def _needs_fit(self, term: Term) -> bool:
+        """Tell whether a relaxed circuit has lost a coupling that a term is about, or would be widened by it."""
+        if not self.fit:
+            return False
+        return self.fit.spans_cut(self.engine.problem.restate(term)) or not self.engine.suits(self.restate(term))
+
+    def _split(self, part: Term, rest: Term, whole: fmpq) -> Number:
+        """Return the share of the engine's total that goes to one of two factors, which add up to a constant.
+
+        The model is fitted again with each. If one of them defeats ReCoIn, it gets what the other leaves.
+        """
+        total, masses, errors = self.engine.total(), {}, []
+        for factor in (part, rest):
+            try:
+                masses[factor] = self._mass_with(factor)
+            except (ModelError, recoin.ConvergenceError) as error:
+                errors.append(error)
+        if not masses:
+            raise errors[0]
+        left = max(whole * centre(self.corrected(total)) - sum(masses.values()), fmpq(0))
+        ours, theirs = masses.get(part, left), masses.get(rest, left)
+        return total * (ours / (ours + theirs)) if ours else ours
+
+    def _mass_with(self, factor: Term) -> fmpq:
+        side = Compilation(self.options, self.engine.spread).build(_times(self.model, factor), self.observed)
+        return centre(side.corrected(side.engine.total()))
 
     def corrected(self, mass: Number) -> Number:
         """Return a mass of the engine's as one of the model's."""
@@ -103,13 +141,17 @@ class Compilation:
 
     def condition(self, contents: Contents, evidence: Term, values: Mapping[str, Term]) -> Contents:
         """Compile a model again with evidence and observed values."""
-        old = contents.model
-        model = Model.of_terms(
-            conjoin((old.support, evidence)), old.weight, old.bounds, old.booleans, old.over, old.queries
-        )
+        model = _times(contents.model, evidence)
         if values or self.options.max_width is not None:
             return self.build(model, {**contents.observed, **values}, None if contents.fit else contents.engine)
         problem = contents.engine.problem  # its box stays, and so do the values of all the nodes left untouched
         factors = tuple(factorize([*problem.factors, problem.restate(evidence)]))
         self.engine = contents.engine.derive(dataclasses.replace(problem, factors=factors))
         return Contents(model, contents.observed, self.options, self.engine.compile())
+
+
+def _times(model: Model, factor: Term) -> Model:
+    """Return a model with one more constraint or weight."""
+    support = conjoin((model.support, factor)) if factor.is_formula else model.support
+    weight = model.weight if factor.is_formula else multiply((model.weight, factor))
+    return Model.of_terms(support, weight, model.bounds, model.booleans, model.over, model.queries)

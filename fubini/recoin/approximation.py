@@ -1,86 +1,107 @@
 """From a problem that is too wide to the fitted circuit of a narrower one."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
-from flint import fmpq
-
+from fubini.compiler.measure import has_measure, nonzero, within
 from fubini.compiler.problem import Problem, prepare
 from fubini.engine import Engine
-from fubini.errors import ModelError
-from fubini.integration.encoding import decode_value, encode_value
-from fubini.integration.exact.lines import Line
-from fubini.model.arithmetic import real
+from fubini.errors import MassError, ModelError
 from fubini.model.formats.printing import show
-from fubini.model.rewriting import rewrite, substitute
-from fubini.model.terms import Term, own_reals, variables
+from fubini.model.terms import FALSE, TRUE, Term, variables
 from fubini.recoin.cuts import Edge, choose_cuts, edges_of, merge_triangles
-from fubini.recoin.fitting import MAX_ITERATIONS, TOLERANCE, Loop
+from fubini.recoin.fit import Fit
+from fubini.recoin.fitting import Loop
+from fubini.recoin.passes import State, parametric_engine
 from fubini.recoin.report import ConvergenceError, Report
-from fubini.recoin.rewrites import augment, model_of, relax
+from fubini.recoin.rewrites import Cut, augment, model_of, relax
 from fubini.workers import Spread
 
 _SHOWN = 200
+_SUSPECT_STRENGTH = 0.3  # nats; a cut edge is the weakest of its cycle, and `x < y` has 0.19
+_MAX_SUSPECTS = 3  # each costs a pass
+_MAX_DEPENDENCE = 0.25
 
-
-class Fit(NamedTuple):
-    """What makes a relaxed circuit stand for the user's model.
-
-    `renamings` gives, for the reals of each cut edge, the copies that the edge uses.
-    """
-
-    report: Report
-    correction: fmpq
-    renamings: dict[tuple[str, ...], dict[str, str]]
-    relaxed_constraint: str | None
-
-    def restate(self, term: Term, problem: Problem) -> Term:
-        """Restate a query. An atom on a cut edge moves to the copies, which are where its reals still meet."""
-
-        def on_copies(leaf: Term) -> Term:
-            copies = self.renamings.get(tuple(sorted(own_reals(leaf))), {})
-            return substitute([leaf], {name: real(copy) for name, copy in copies.items()})[0] if copies else leaf
-
-        return rewrite([problem.restate(term)], on_copies)[0]
+Cuts = Sequence[tuple[Edge, Cut]]
 
 
 def approximate(problem: Problem, max_width: int, literals: int | None, spread: Spread) -> tuple[Engine, Fit | None]:
-    """Cut, relax, compile and fit. There is no fit if another order alone makes the circuit narrow enough.
+    """Cut, relax, compile and fit. There is no fit if the model is empty, or if another order makes it narrow enough.
 
     Raises:
         ModelError: If one constraint or weight is too wide on its own.
-        ConvergenceError: If the compensations find no fixed point.
+        MassError: If the weight is seen to be negative.
+        ConvergenceError: If the compensations find no fixed point, or one that is far from the truth.
     """
+    if _is_empty(problem):  # a cut may give mass to a cycle that has none
+        return Engine(dataclasses.replace(problem, factors=(FALSE,)), False, spread=spread).compile(), None
+    engine, cuts, copies = _narrowed(problem, max_width, spread)
+    if not cuts:
+        return engine, None
+    loop = Loop(engine, copies, literals)
+    try:
+        state = loop.run()
+        _check_cycles(loop, state, cuts)
+    except ConvergenceError as error:
+        error.report = _described(error.report, cuts)
+        raise
+    _, correction, report = loop.fitted(state)
+    constraints = (show(factor, _SHOWN) for _, cut in cuts for factor in cut.factors if factor.is_formula)
+    return engine, Fit(_described(report, cuts), correction, _renamings(cuts, copies), next(constraints, None))
+
+
+def _is_empty(problem: Problem) -> bool:
+    region = [formula for formula in map(nonzero, problem.factors) if formula is not TRUE]
+    bounds = [literal for name in variables(*region)[0] for literal in within(name, *problem.box[name])]
+    return not has_measure([*region, *bounds])
+
+
+def _narrowed(problem: Problem, max_width: int, spread: Spread) -> tuple[Engine, Cuts, dict[str, str]]:
+    """Return the compiled engine of a relaxed problem, with its cuts and, in the same order, their copies."""
     model = model_of(problem.factors, problem.box, problem.booleans)
     # Factors that tie nothing are decided rather than cut, unless that leaves the circuit too wide.
     for every in (False, True):
         edges = edges_of(problem, every)
-        chosen = choose_cuts(merge_triangles(edges) if max_width > 1 else edges)
-        augmented, copies = augment(model, [cut for _, cuts in chosen for cut in cuts])
+        cuts = choose_cuts(merge_triangles(edges) if max_width > 1 else edges)
+        augmented, copies = augment(model, [cut for _, cut in cuts])
         relaxed = dataclasses.replace(prepare(relax(augmented, copies).model), definitions=problem.definitions)
-        loop = Loop(relaxed, copies, spread)
-        if _compiles_within(loop.engine, max_width):
-            break
-    else:
-        raise _obstacle(edges, problem, max_width)
-    if not copies:
-        return loop.engine, None
-    names = iter(copies)
-    renamings = {}
-    for edge, cuts in chosen:
-        moved = {cut.variable: next(names) for cut in cuts}
-        renamings |= dict.fromkeys(
-            [tuple(sorted(reals)) for f in edge.factors if len(reals := variables(f)[0]) > 1], moved
-        )
-    described = [(c.variable, tuple([x for x in edge.reals if x != c.variable])) for edge, cuts in chosen for c in cuts]
-    try:
-        _, correction, report = loop.run(None, literals, TOLERANCE, MAX_ITERATIONS)
-    except ConvergenceError as error:
-        error.report = error.report._replace(cuts=described)
-        raise
-    constraints = (show(factor, _SHOWN) for edge, _ in chosen for factor in edge.factors if factor.is_formula)
-    return loop.engine, Fit(report._replace(cuts=described), correction, renamings, next(constraints, None))
+        engine = parametric_engine(relaxed, copies, spread)
+        if _compiles_within(engine, max_width):
+            _check_signs(edges if cuts else ())
+            return engine, cuts, copies
+    raise _obstacle(edges, problem, max_width)
+
+
+def _check_signs(edges: Iterable[Edge]) -> None:
+    for edge in edges:
+        if edge.is_signed:
+            names = ", ".join(map(repr, edge.reals))
+            raise MassError(f"the weight is negative in places around {names}, and max_width needs a distribution")
+
+
+def _check_cycles(loop: Loop, state: State, cuts: Cuts) -> None:
+    """Refuse a fixed point at which a variable still feels its copy, since evidence then goes round and round."""
+    suspects = [index for index, (edge, _) in enumerate(cuts) if edge.strength > _SUSPECT_STRENGTH]
+    for index in suspects[:_MAX_SUSPECTS]:
+        if abs(dependence := loop.dependence(state, index)) > _MAX_DEPENDENCE:
+            raise ConvergenceError(
+                f"ReCoIn would be far from the truth: the cycle through {', '.join(map(repr, cuts[index][0].reals))} "
+                f"is too tight to cut, with a correlation of {dependence:.2f} all the way round. Raise max_width",
+                loop.fitted(state).report,
+                state.compensations,
+            )
+
+
+def _described(report: Report, cuts: Cuts) -> Report:
+    return report._replace(cuts=[(c.variable, tuple([x for x in edge.reals if x != c.variable])) for edge, c in cuts])
+
+
+def _renamings(cuts: Cuts, copies: Mapping[str, str]) -> dict[tuple[str, ...], dict[str, str]]:
+    moved: dict[Edge, dict[str, str]] = {}
+    for (edge, cut), copy in zip(cuts, copies):
+        moved.setdefault(edge, {})[cut.variable] = copy
+    scopes = {tuple(sorted(variables(factor)[0])): names for edge, names in moved.items() for factor in edge.factors}
+    return {reals: names for reals, names in scopes.items() if len(reals) > 1}
 
 
 def _compiles_within(engine: Engine, max_width: int) -> bool:
@@ -105,26 +126,3 @@ def _obstacle(edges: Sequence[Edge], problem: Problem, max_width: int) -> ModelE
         f"no rewrite reaches max_width={max_width}: the {'constraint' if factor.is_formula else 'weight'} "
         f"{show(factor, _SHOWN)} holds {len(edge.reals)} reals together, and a cut cannot split it. Raise max_width"
     )
-
-
-def encode_fit(fit: Fit, parameters: Mapping[int, Line]) -> dict[str, Any]:
-    """Return a fit and its step functions as JSON data."""
-    return {
-        **fit.report._asdict(),
-        "correction": encode_value(fit.correction),
-        "renamings": list(fit.renamings.items()),
-        "relaxed_constraint": fit.relaxed_constraint,
-        "parameters": [encode_value(parameters[number]) for number in range(len(parameters))],
-    }
-
-
-def decode_fit(data: dict[str, Any]) -> tuple[Fit, dict[int, Line]]:
-    """Return what `encode_fit` wrote."""
-    correction, *lines = [decode_value(row, {}) for row in (data["correction"], *data["parameters"])]
-    parameters = {number: line for number, line in enumerate(lines) if isinstance(line, Line)}
-    if not isinstance(correction, fmpq) or len(parameters) < len(lines):
-        raise ValueError("not a fit")
-    cuts = [(variable, tuple(others)) for variable, others in data["cuts"]]
-    report = Report(cuts, int(data["literals"]), list(map(float, data["history"])))
-    renamings = {tuple(reals): dict(copies) for reals, copies in data["renamings"]}
-    return Fit(report, correction, renamings, data["relaxed_constraint"]), parameters

@@ -56,6 +56,11 @@ class Cavity:
         """Return how far the three are from matching."""
         return float(np.ptp(self.probabilities(), axis=0).max(initial=0))
 
+    def crowding(self) -> float:
+        """Return the probability of the fullest bin, in units of an even share."""
+        shares = np.diff(self.probabilities()[0], prepend=0, append=1)
+        return float(shares.max() * len(shares))
+
     def marginal_at(self, probes: Sequence[fmpq]) -> Array:
         """Return the variable's distribution function at some points, as the next step functions would make it."""
         points, (ranks, _) = overlay(self._edges(probes), self._edges(self.compensation.thresholds))

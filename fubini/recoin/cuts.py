@@ -1,15 +1,21 @@
 """Which edges to cut: those whose reals are coupled most weakly."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from flint import fmpq
 
 from fubini.budget import tick
 from fubini.compiler.couplings import Couplings
 from fubini.compiler.problem import Problem
+from fubini.integration.floating.grids import rational
+from fubini.integration.floating.series import Array
+from fubini.model.arithmetic import ONE, ZERO, as_number, constant, multiply
 from fubini.model.evaluation import evaluate
+from fubini.model.logic import ite, truth
+from fubini.model.rewriting import substitute
 from fubini.model.terms import Atom, Term, subterms, variables
 from fubini.recoin.rewrites import Cut
 
@@ -18,10 +24,16 @@ _MAX_TRIANGLES = 1
 
 
 class Edge(NamedTuple):
-    """The factors over one set of reals. Those with different long sums are kept apart, as each can be narrow alone."""
+    """The factors over one set of reals. Those with different long sums are kept apart, as each can be narrow alone.
+
+    `strength` estimates the mutual information between one real and the others. `is_signed` is true if the product
+    of the factors was seen to take both signs.
+    """
 
     reals: tuple[str, ...]
     factors: tuple[Term, ...]
+    strength: float = 0.0
+    is_signed: bool = False
 
 
 def edges_of(problem: Problem, every: bool) -> list[Edge]:
@@ -34,8 +46,8 @@ def edges_of(problem: Problem, every: bool) -> list[Edge]:
     alone = {reals[0]: factors for (reals, _), factors in groups.items() if len(reals) == 1}
     edges = [Edge(reals, tuple(factors)) for (reals, _), factors in groups.items() if len(reals) > 1]
     generator = np.random.default_rng(0)
-    strengths = {edge: _strength(edge, alone, problem, generator) for edge in edges if every or _ties(edge)}
-    return sorted(strengths, key=lambda edge: -strengths[edge])
+    probed = [_probed(edge, alone, problem, generator) for edge in edges if every or _ties(edge)]
+    return sorted(probed, key=lambda edge: -edge.strength)
 
 
 def _ties(edge: Edge) -> bool:
@@ -43,8 +55,8 @@ def _ties(edge: Edge) -> bool:
     return bool(couplings.long_sums) or any(len(tie) > 1 for tie in couplings.ties)
 
 
-def _strength(edge: Edge, alone: dict[str, list[Term]], problem: Problem, generator: np.random.Generator) -> float:
-    """Estimate, on a grid, the mutual information between one real of an edge and the others."""
+def _probed(edge: Edge, alone: dict[str, list[Term]], problem: Problem, generator: np.random.Generator) -> Edge:
+    """Return an edge with what a grid shows of it. Its first real varies down the grid, and the others across."""
     tick()
     factors = [*edge.factors, *[factor for name in edge.reals for factor in alone.get(name, ())]]
     point = {name: generator.random(_PROBES) < 0.5 for name in variables(*factors)[1]}
@@ -53,10 +65,25 @@ def _strength(edge: Edge, alone: dict[str, list[Term]], problem: Problem, genera
         shares = (generator.permutation(_PROBES) + 0.5) / _PROBES
         point[name] = low + (high - low) * (shares[:, None] if name == edge.reals[0] else shares)
     with np.errstate(all="ignore"):
-        joint = abs(math.prod(evaluate(factors, point), start=np.ones((_PROBES, _PROBES))))
-        joint /= joint.sum()
-        information = np.nansum(joint * np.log(joint / joint.sum(axis=0) / joint.sum(axis=1, keepdims=True)))
+        joint = math.prod(evaluate(factors, point), start=np.ones((_PROBES, _PROBES)))
+        strength = _information(abs(joint))
+    # Rounding alone can make a square negative, so the two extremes are evaluated again, exactly.
+    extremes = (_exact_value(factors, point, int(place)) for place in (joint.argmin(), joint.argmax()))
+    is_signed = joint.min() < 0 < joint.max() and math.prod(extremes) < 0
+    return edge._replace(strength=strength, is_signed=bool(is_signed))
+
+
+def _information(joint: Array) -> float:
+    joint = joint / joint.sum()
+    information = np.nansum(joint * np.log(joint / joint.sum(axis=0) / joint.sum(axis=1, keepdims=True)))
     return float(information) if np.isfinite(joint).all() else math.inf  # the grid has missed a thin support
+
+
+def _exact_value(factors: Sequence[Term], grid: Mapping[str, Array], place: int) -> fmpq:
+    point = {name: np.broadcast_to(values, (_PROBES, _PROBES)).flat[place].item() for name, values in grid.items()}
+    terms = {name: truth(x) if isinstance(x, bool) else constant(rational(x)) for name, x in point.items()}
+    product = multiply([ite(f, ONE, ZERO) if f.is_formula else f for f in substitute(factors, terms)])
+    return as_number(product) or fmpq(0)
 
 
 def merge_triangles(edges: Sequence[Edge]) -> list[Edge]:
@@ -74,13 +101,14 @@ def merge_triangles(edges: Sequence[Edge]) -> list[Edge]:
                 sides = edge, at_x.pop(z), at_y.pop(z)
                 del around[z][x], around[z][y]
                 rest = [other for other in rest if other not in sides]
-                merged.append(Edge(tuple(sorted((x, y, z))), tuple([f for side in sides for f in side.factors])))
+                factors = tuple([factor for side in sides for factor in side.factors])
+                merged.append(Edge(tuple(sorted((x, y, z))), factors, edge.strength))
             else:
                 at_x[y] = at_y[x] = edge
     return merged + rest
 
 
-def choose_cuts(edges: Sequence[Edge]) -> list[tuple[Edge, list[Cut]]]:
+def choose_cuts(edges: Sequence[Edge]) -> list[tuple[Edge, Cut]]:
     """Keep a maximum spanning forest of the edges between two reals, and cut the others at one end.
 
     An edge over more reals is cut at all of them. Step functions are then all that enters it, whereas the many pieces
@@ -91,9 +119,9 @@ def choose_cuts(edges: Sequence[Edge]) -> list[tuple[Edge, list[Cut]]]:
     trees, chosen = UnionFind(), []
     for edge in edges:
         if len(edge.reals) > 2:
-            chosen.append((edge, [Cut(name, edge.factors) for name in edge.reals]))
+            chosen += [(edge, Cut(name, edge.factors)) for name in edge.reals]
         elif trees[edge.reals[0]] == trees[edge.reals[1]]:
-            chosen.append((edge, [Cut(edge.reals[1], edge.factors)]))
+            chosen.append((edge, Cut(edge.reals[1], edge.factors)))
         else:
             trees.union(*edge.reals)
     return chosen

@@ -1,0 +1,71 @@
+"""What makes a relaxed circuit stand for the user's model, and how that is saved."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from flint import fmpq
+
+from fubini.integration.encoding import decode_value, encode_value
+from fubini.integration.exact.lines import Line
+from fubini.model.arithmetic import add, real
+from fubini.model.rewriting import rewrite, substitute
+from fubini.model.terms import Polynomial, Term, shared, variables
+from fubini.recoin.report import Report
+
+
+class Fit(NamedTuple):
+    """The result of ReCoIn, apart from the circuit.
+
+    `renamings` gives, for the reals of each cut edge, the copies that the edge uses. Only there do those reals still
+    meet, so that is where a query about them belongs.
+    """
+
+    report: Report
+    correction: fmpq
+    renamings: dict[tuple[str, ...], dict[str, str]]
+    relaxed_constraint: str | None
+
+    def spans_cut(self, *terms: Term) -> bool:
+        """Tell whether some terms have two reals of a cut edge, without being about just that edge."""
+        reals = set(variables(*terms)[0])
+        is_edge = tuple(sorted(reals)) in self.renamings
+        return not is_edge and len(reals) > 1 and any(len(reals.intersection(edge)) > 1 for edge in self.renamings)
+
+    def on_copies(self, terms: Sequence[Term]) -> list[Term]:
+        """Move terms about one cut edge to its copies: all together, or they would mix a variable and its copy.
+
+        Where they span a cut, each atom and each monomial can only move on its own.
+        """
+        return rewrite(terms, self._moved_in_parts) if self.spans_cut(*terms) else self._moved(terms)
+
+    def _moved(self, terms: Sequence[Term]) -> list[Term]:
+        copies = self.renamings.get(tuple(sorted(variables(*terms)[0])))
+        return substitute(terms, {name: real(copy) for name, copy in copies.items()}) if copies else list(terms)
+
+    def _moved_in_parts(self, leaf: Term) -> Term:
+        if type(leaf) is not Polynomial:
+            return self._moved([leaf])[0]
+        return add([self._moved([shared(Polynomial({m: c}))])[0] for m, c in leaf.coefficients.items()])
+
+
+def encode_fit(fit: Fit, parameters: Mapping[int, Line]) -> dict[str, Any]:
+    """Return a fit and its step functions as JSON data."""
+    return {
+        **fit.report._asdict(),
+        "correction": encode_value(fit.correction),
+        "renamings": list(fit.renamings.items()),
+        "relaxed_constraint": fit.relaxed_constraint,
+        "parameters": [encode_value(parameters[number]) for number in range(len(parameters))],
+    }
+
+
+def decode_fit(data: dict[str, Any]) -> tuple[Fit, dict[int, Line]]:
+    """Return what `encode_fit` wrote."""
+    correction, *lines = [decode_value(row, {}) for row in (data["correction"], *data["parameters"])]
+    parameters = {number: line for number, line in enumerate(lines) if isinstance(line, Line)}
+    if not isinstance(correction, fmpq) or len(parameters) < len(lines):
+        raise ValueError("not a fit")
+    cuts = [(variable, tuple(others)) for variable, others in data["cuts"]]
+    report = Report(cuts, int(data["literals"]), list(map(float, data["history"])))
+    renamings = {tuple(reals): dict(copies) for reals, copies in data["renamings"]}
+    return Fit(report, correction, renamings, data["relaxed_constraint"]), parameters
