@@ -221,7 +221,11 @@ class Circuit:
             return {tuple([pick[axis] for axis in axes]): value for pick, value in zip(picks, answers)}
 
     def sample(self, n: int, seed: "int | np.random.Generator | None" = None) -> dict[str, Array]:
-        """Return `n` independent draws from the model, as an array for each variable."""
+        """Return `n` independent draws from the model, as an array for each variable.
+
+        Raises:
+            MassError: If negative mass is met, or over a thousandth of the mass is in regions too thin for floats.
+        """
         with self._call():
             self._normaliser()
             return draws.sample(self._contents, whole_number("n", n, 0), seed)

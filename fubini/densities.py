@@ -170,7 +170,6 @@ class DefinedDensity(Density):
     @cached_property
     def _cumulative(self) -> Line:
         """The exact mass at or below each value, a little beyond the bounds so that a point mass there shows."""
-        self._points_left = 0
         low, high = self.bounds
         if low == high:
             return Line(self.name, [low - 1, low, high + 1], [NOTHING, UNIT * self.total])
@@ -178,7 +177,7 @@ class DefinedDensity(Density):
 
     @cached_property
     def point_masses(self) -> list[tuple[fmpq, fmpq]]:
-        line = self._cumulative
+        line, self._points_left = self._cumulative, 0
         meetings = zip(line.points[1:], line.polynomials, line.polynomials[1:])
         return [(t, jump) for t, before, after in meetings if (jump := after(t) - before(t))]
 

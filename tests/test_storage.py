@@ -8,12 +8,15 @@ import random
 from fractions import Fraction
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fubini
 from fubini import FubiniError
 from fubini.circuits.nodes import Integral
 from fubini.integration.integrator import Integrator
-from tests.cases import RELU_NETWORK, WORKED_EXAMPLE, close, family, ordering, python
+from tests.cases import RELU_NETWORK, WORKED_EXAMPLE, agrees, close, cube, examples, family, names, ordering, python
+from tests.oracle import problems, sparse_problems
 from tests.test_fixtures import FIXTURES
 
 FAMILIES = [
@@ -70,6 +73,26 @@ def test_saving_a_loaded_circuit_changes_nothing(tmp_path):
     observed = fubini.compile(RELU_NETWORK, exact=True).condition("h > 0", values={"y": 0.5})
     reloaded(observed, tmp_path).save(tmp_path / "again.fubini")
     assert (tmp_path / "again.fubini").read_bytes() == (tmp_path / "circuit.fubini").read_bytes()
+
+
+@examples(25)
+@given(problems(max_reals=3) | sparse_problems(cycle=True, max_reals=3), st.booleans())
+def test_random_circuits_and_their_conditionals(tmp_path, problem, exact):
+    circuits = [fubini.compile(fubini.Model(**problem.kwargs), exact=exact)]
+    with contextlib.suppress(fubini.MassError):
+        circuits.append(circuits[0].condition(problem.queries[0]))
+        circuits.append(circuits[1].condition(values={"x0": problem.bounds["x0"][0] + 0.3}))
+    for circuit in circuits:
+        assert agrees(reloaded(circuit, tmp_path).wmi(problem.queries[1]), circuit.wmi(problem.queries[1]), exact)
+
+
+def test_a_recoin_circuit_with_booleans_definitions_and_observations(tmp_path):
+    factors = [f"(2 if x{i} < x{(i + 1) % 5} or b else 1)" for i in range(5)]
+    model = fubini.Model("y == 2 * x0", " * ".join(factors), bounds=cube([*names(5), "free"]), over=[*names(5), "free"])
+    circuit = fubini.compile(model, max_width=1, literals=3).condition("x1 < 0.9", values={"free": 0.5})
+    loaded = reloaded(circuit, tmp_path)
+    assert (loaded.method, loaded.report) == ("recoin", circuit.report)
+    assert answers(loaded) == pytest.approx(answers(circuit), rel=1e-9)
 
 
 def test_empty_and_extreme_circuits(tmp_path):
