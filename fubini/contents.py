@@ -1,5 +1,6 @@
 """What a circuit is made of, and how that is built from a model."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,16 +11,18 @@ from flint import fmpq
 from fubini import recoin
 from fubini.answers import centre
 from fubini.budget import begin
+from fubini.compiler.measure import within
 from fubini.compiler.problem import flattening_equalities, prepare
+from fubini.compiler.smt import is_satisfiable
 from fubini.engine import Engine
 from fubini.errors import FubiniError, ModelError
 from fubini.integration.algebra import Number, is_zero
-from fubini.model.arithmetic import constant, multiply, subtract
+from fubini.model.arithmetic import ZERO, compare, constant, multiply, subtract
 from fubini.model.logic import conjoin, negate
 from fubini.model.model import Model
 from fubini.model.ranges import value_range
 from fubini.model.rewriting import factorize
-from fubini.model.terms import Term, subterms
+from fubini.model.terms import Box, Interval, Term, subterms, variables
 from fubini.workers import Spread
 
 
@@ -63,7 +66,7 @@ class Contents:
         """Return the engine's integral of an expression over the model's variables."""
         restated = self.restate(expression)
         if any(term.is_formula for term in subterms(restated)) and self._needs_fit(expression):
-            low, high = value_range(restated, self.engine.problem.box)
+            low, high = _range(restated, self.engine.problem.box)
             above, below = subtract(expression, constant(low)), subtract(constant(high), expression)
             return low * self.engine.total() + (high - low) * self._split(above, below, high - low)
         return self.engine.expectation(restated)
@@ -86,7 +89,7 @@ class Contents:
             except (ModelError, recoin.ConvergenceError) as error:
                 errors.append(error)
         if not masses:
-            raise errors[0]
+            raise ModelError(f"the query must be fitted as a part of the model, and then {errors[0]}") from errors[0]
         left = max(whole * centre(self.corrected(total)) - sum(masses.values()), fmpq(0))
         ours, theirs = masses.get(part, left), masses.get(rest, left)
         return total * (ours / (ours + theirs)) if ours else ours
@@ -136,6 +139,7 @@ class Compilation:
                 f"the model is wider than max_width={max_width}, so its answers would be approximate, "
                 "which exact=True rules out: drop one of the two"
             )
+        self.engine = None  # its width is no longer what the work costs
         self.engine, fit = recoin.approximate(problem, max_width, literals, self.spread)
         return Contents(model, observed, self.options, self.engine, fit)
 
@@ -148,6 +152,16 @@ class Compilation:
         factors = tuple(factorize([*problem.factors, problem.restate(evidence)]))
         self.engine = contents.engine.derive(dataclasses.replace(problem, factors=factors))
         return Contents(model, contents.observed, self.options, self.engine.compile())
+
+
+def _range(expression: Term, box: Box) -> Interval:
+    """Return bounds on an expression. Zero is preferred, since a small mean would drown in the error of a shift."""
+    low, high = value_range(expression, box)
+    bounds = [literal for name in variables(expression)[0] for literal in within(name, *box[name])]
+    with contextlib.suppress(ModelError):  # it is not piecewise linear
+        if low < 0 and not is_satisfiable(compare(expression, "<", ZERO), *bounds):
+            return fmpq(0), high
+    return low, high
 
 
 def _times(model: Model, factor: Term) -> Model:

@@ -1,6 +1,5 @@
 """What one pass over the relaxed circuit says about one cut."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,9 +11,9 @@ from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.grids import overlay, rational, rounded
 from fubini.integration.floating.series import Array
 from fubini.recoin.compensations import Compensation
+from fubini.recoin.thresholds import place_thresholds
 
 _EVEN_STEPS = np.array([fmpq(k, 32) for k in range(33)], object)
-_SHARES = (0.35, 0.5, 0.15)  # of the thresholds: by mass, by how fast both sides vary, and by length
 _WEIGHT_BITS = 24
 
 
@@ -49,8 +48,11 @@ class Cavity:
 
     def probabilities(self) -> Array:
         """Return the probability of each literal: on the variable, on the copy, and in the remaining model."""
-        shares = np.array([*(self.masses * self.weights), self.weights.prod(axis=0) * self.lengths]).cumsum(axis=1)
-        return shares[:, :-1] / np.maximum(shares[:, -1:], 1e-300)
+        shares: Array = np.array([*(self.masses * self.weights), self.weights.prod(axis=0) * self.lengths]).cumsum(
+            axis=1
+        )
+        shares /= np.maximum(shares[:, -1:], 1e-300)
+        return shares[:, :-1]
 
     def residual(self) -> float:
         """Return how far the three are from matching."""
@@ -64,8 +66,10 @@ class Cavity:
     def marginal_at(self, probes: Sequence[fmpq]) -> Array:
         """Return the variable's distribution function at some points, as the next step functions would make it."""
         points, (ranks, _) = overlay(self._edges(probes), self._edges(self.compensation.thresholds))
-        belief = _belief(*self._bins(points)).cumsum()
-        return belief[ranks[1:] - 1] / max(belief[-1], 1e-300)  # type: ignore[no-any-return]
+        masses, lengths = self._bins(points)
+        belief: Array = (_means(masses, lengths).prod(axis=0) * lengths).cumsum()
+        belief /= max(belief[-1], 1e-300)
+        return belief.take(ranks[1:] - 1)
 
     def overlap(self) -> fmpq:
         """Return the integral of the remaining model."""
@@ -78,22 +82,11 @@ class Cavity:
         return self._with(self.compensation.thresholds, np.maximum(weights, floor))
 
     def refined(self, literals: int, jumps: Sequence[fmpq]) -> Compensation:
-        """Return step functions with up to so many thresholds: at known jumps, and where the mass is."""
-        jumps = jumps if 2 * len(jumps) <= literals else ()
-        literals -= len(jumps)
+        """Return step functions with up to so many thresholds: at jumps, and where the mass is."""
         low, high = self.support.bounds
         points, _ = overlay(low + (high - low) * _EVEN_STEPS, *[outside.points for outside in self.outsides])
         masses, lengths = self._bins(points)
-        belief = _belief(masses, lengths)
-        if not belief.any():
-            return self._with((), np.zeros((2, 1)))
-        # Step functions lose the covariance of the two sides within each bin, which this measure evens out.
-        bending = np.cbrt(abs(np.gradient(_means(masses, lengths), axis=1)).prod(axis=0) * lengths)
-        measures = belief, bending, lengths * (belief > 0)
-        shares = np.append(0, sum([share * m / max(m.sum(), 1e-300) for share, m in zip(_SHARES, measures)])).cumsum()
-        shares /= shares[-1]
-        places = np.interp(np.arange(1, literals + 1) / (literals + 1), shares, np.arange(len(points)))
-        thresholds = tuple(overlay(np.array([*_short(points, places), *jumps], object))[0])
+        thresholds = place_thresholds(points, _means(masses, lengths), lengths, literals, jumps)
         return self._with(thresholds, _means(*self._bins(self._edges(thresholds))))
 
     def _with(self, thresholds: tuple[fmpq, ...], weights: Array) -> Compensation:
@@ -103,22 +96,8 @@ class Cavity:
         return self.compensation._replace(thresholds=thresholds, weights=own, copy_weights=copy)
 
 
-def _belief(masses: Array, lengths: Array) -> Array:
-    means = _means(masses, lengths)
-    return means[0] * means[1] * lengths  # type: ignore[no-any-return]
-
-
 def _means(masses: Array, lengths: Array) -> Array:
-    means = np.divide(masses[::-1], lengths, out=np.zeros_like(masses), where=lengths > 0)
-    return means / np.maximum(means.max(axis=1, keepdims=True), 1e-300)  # type: ignore[no-any-return]
-
-
-def _short(points: Array, places: Array) -> list[fmpq]:
-    """Return rising rationals of few digits, near some fractional places in a grid."""
-    exact = [points[int(p)] + (points[int(p) + 1] - points[int(p)]) * rational(p % 1) for p in places.tolist()]
-    thresholds = []
-    for before, point, after in zip([points[0], *exact], exact, [*exact[1:], points[-1]]):
-        if (gap := min(point - before, after - point)) > 0:
-            unit = fmpq(2) ** (math.frexp(float(gap))[1] - 4)
-            thresholds.append((point / unit).round() * unit)
-    return thresholds
+    """Return the mean on each bin of the copy's outside value, and of the variable's, each with a peak of one."""
+    means: Array = np.divide(masses[::-1], lengths, out=np.zeros_like(masses), where=lengths > 0)
+    means /= np.maximum(means.max(axis=1, keepdims=True), 1e-300)
+    return means

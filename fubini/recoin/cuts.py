@@ -59,7 +59,7 @@ def _probed(edge: Edge, alone: dict[str, list[Term]], problem: Problem, generato
     """Return an edge with what a grid shows of it. Its first real varies down the grid, and the others across."""
     tick()
     factors = [*edge.factors, *[factor for name in edge.reals for factor in alone.get(name, ())]]
-    point = {name: generator.random(_PROBES) < 0.5 for name in variables(*factors)[1]}
+    point: dict[str, Array] = {name: generator.random(_PROBES) < 0.5 for name in variables(*factors)[1]}
     for name in edge.reals:
         low, high = map(float, problem.box[name])
         shares = (generator.permutation(_PROBES) + 0.5) / _PROBES
@@ -116,7 +116,8 @@ def choose_cuts(edges: Sequence[Edge]) -> list[tuple[Edge, Cut]]:
     """
     from networkx.utils import UnionFind
 
-    trees, chosen = UnionFind(), []
+    trees: UnionFind[str] = UnionFind()
+    chosen = []
     for edge in edges:
         if len(edge.reals) > 2:
             chosen += [(edge, Cut(name, edge.factors)) for name in edge.reals]

@@ -85,7 +85,8 @@ def augment(model: Model, edges: Iterable[Sequence[str] | Cut]) -> Augmented:
     A copy gets its variable's bounds and own constraints, but not its weights, which must count once.
     """
     factors = factorize([model.support, model.weight])
-    own, bounds, copies, added = own_constraints(factors), dict(model.bounds), {}, []
+    own, bounds, added = own_constraints(factors), dict(model.bounds), []
+    copies: dict[str, str] = {}
     renamed: dict[Term, dict[str, Term]] = {}
     taken = {*bounds, *model.booleans}  # copies differ from each other by their numbers
     for edge in edges:

@@ -22,7 +22,7 @@ from fubini.integration.floating.grids import overlay
 from fubini.integration.floating.kernels import Kernel
 from fubini.integration.floating.series import Array, powers
 
-_STEPS = np.array([fmpq(k, 96) for k in range(97)], object)
+_STEPS = np.array([fmpq(k, 192) for k in range(193)], object)
 _CHANNELS = np.array([[1], [1e-9]])
 
 
@@ -42,10 +42,16 @@ class _Staircase(Curve):
 
     @cached_property
     def series(self) -> Array:  # type: ignore[override]
-        return self.values[:, None, None] * _CHANNELS
+        return _with_errors(self.values[:, None, None])
 
     def bin_masses(self, edges: Array) -> Array:
-        return _rebinned(self.grid.edges, self.values, edges.astype(float)) * _CHANNELS
+        return _with_errors(_rebinned(self.grid.edges, self.values, edges.astype(float)))
+
+
+def _with_errors(values: Array) -> Array:
+    """Return values beside nominal errors, as a curve has them."""
+    both: Array = values * _CHANNELS
+    return both
 
 
 def _rebinned(edges: Array, values: Array, other_edges: Array) -> Array:
