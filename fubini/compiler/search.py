@@ -17,7 +17,7 @@ from fubini.compiler.ordering import elimination_order, elimination_tree
 from fubini.compiler.regions import Region
 from fubini.compiler.residuals import Residuals
 from fubini.compiler.smt import Theory
-from fubini.compiler.strategy import Strategy
+from fubini.compiler.strategy import Strategy, is_open
 from fubini.model.arithmetic import linear, primitive, sign_test
 from fubini.model.logic import boolean, negate, signed
 from fubini.model.rewriting import factorize, rewrite
@@ -214,7 +214,7 @@ class Search:
         settled, parts = self.forest.split(component._replace(factors=others))
         if all((part.free & summed).bit_count() == 1 and not self._pinned(part) for part in parts):
             return self._convolve(form, list(atoms), settled, parts, summed)
-        for factor in loose:
+        for factor in filter(is_open, loose):
             if factor not in atoms and factor in masks.conditional and (masks[factor] & summed).bit_count() > 1:
                 return self._decide(component, masks.first_literal(factor))
         return None

@@ -12,9 +12,15 @@ from fubini.compiler.components import Component
 from fubini.compiler.couplings import Couplings
 from fubini.compiler.residuals import Residuals, bits
 from fubini.model.arithmetic import power, real
+from fubini.model.logic import signed
 from fubini.model.terms import Add, Atom, Form, Ite, Monomial, Polynomial, Power, Term
 
 _MAX_CARRIED_BOOLEANS = 4
+
+
+def is_open(factor: Term) -> bool:
+    """Tell whether a factor is more than a literal. Deciding a literal that is a factor would drop it."""
+    return bool(signed(factor)[0].args)
 
 
 class Strategy:
@@ -99,7 +105,7 @@ class Strategy:
         masks, (factors, free, _) = self.residuals, component
         next_real = 1 << component.top
         later = free ^ next_real
-        spanning = [factor for factor in loose if masks[factor] & later]
+        spanning = [factor for factor in loose if masks[factor] & later and is_open(factor)]
         tight = set(factors).difference(loose) if spanning else ()
         pinned_later = any(masks[factor] & ~free and masks[factor] & later for factor in tight)
         for factor in spanning:
