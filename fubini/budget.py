@@ -3,9 +3,10 @@
 Long loops call `tick`, which is nearly free. The budget in force is per thread.
 """
 
+import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Self, TypeAlias
 
@@ -56,6 +57,14 @@ class Budget:
 
 
 _current: ContextVar[Budget | None] = ContextVar("budget", default=None)
+
+
+@contextlib.contextmanager
+def effort(seconds: float) -> Iterator[None]:
+    """Give up on a block, quietly, if it takes longer than so many seconds or runs out of memory."""
+    with contextlib.suppress(BudgetError), Budget(min(seconds, seconds_left()), memory_limit()):
+        yield
+    tick()
 
 
 def is_limited() -> bool:

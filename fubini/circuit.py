@@ -20,6 +20,7 @@ from fubini.circuits.statistics import Statistics, statistics
 from fubini.contents import Compilation, Contents, Options
 from fubini.densities import DefinedDensity, Density
 from fubini.errors import FubiniError, MassError, ModelError
+from fubini.expectations import expectations
 from fubini.files import FilePath
 from fubini.integration.algebra import Number
 from fubini.integration.floating.series import Array
@@ -215,7 +216,7 @@ class Circuit:
             reserve(8 * len(names) * math.comb(len(names) + degree, len(names)))
             picks = [Counter(p) for d in range(degree + 1) for p in itertools.combinations_with_replacement(axes, d)]
             monomials = [multiply([power(real(names[axis]), k) for axis, k in pick.items()]) for pick in picks]
-            masses = self._contents.engine.polynomial_integrals(self._contents.restate_together(monomials))
+            masses = expectations(self._contents.engine, self._contents.restate_together(monomials))
             answers = [answer(centre(mass) / whole, self.exact, "a moment") for mass in masses]
             answers[0] = answer(fmpq(1), self.exact, "a moment")
             return {tuple([pick[axis] for axis in axes]): value for pick, value in zip(picks, answers)}

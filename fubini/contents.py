@@ -16,6 +16,7 @@ from fubini.compiler.problem import flattening_equalities, prepare
 from fubini.compiler.smt import is_satisfiable
 from fubini.engine import Engine
 from fubini.errors import FubiniError, ModelError
+from fubini.expectations import expectations
 from fubini.integration.algebra import Number, is_zero
 from fubini.model.arithmetic import ZERO, compare, constant, multiply, subtract
 from fubini.model.logic import conjoin, negate
@@ -24,6 +25,8 @@ from fubini.model.ranges import value_range
 from fubini.model.rewriting import factorize
 from fubini.model.terms import Box, Interval, Term, subterms, variables
 from fubini.workers import Spread
+
+_MAX_SMALL_EDGE = 3  # reals of a cut edge, on whose copies any query is cheap enough as it is
 
 
 class Options(NamedTuple):
@@ -69,13 +72,16 @@ class Contents:
             low, high = _range(restated, self.engine.problem.box)
             above, below = subtract(expression, constant(low)), subtract(constant(high), expression)
             return low * self.engine.total() + (high - low) * self._split(above, below, high - low)
-        return self.engine.expectation(restated)
+        return expectations(self.engine, [restated])[0]
 
     def _needs_fit(self, term: Term) -> bool:
         """Tell whether a relaxed circuit has lost a coupling that a term is about, or would be widened by it."""
         if not self.fit:
             return False
-        return self.fit.spans_cut(self.engine.problem.restate(term)) or not self.engine.suits(self.restate(term))
+        plain = self.engine.problem.restate(term)
+        if 0 < len(self.fit.edge_of(plain)) <= _MAX_SMALL_EDGE:
+            return False
+        return self.fit.spans_cut(plain) or not self.engine.suits(self.restate(term))
 
     def _split(self, part: Term, rest: Term, whole: fmpq) -> Number:
         """Return the share of the engine's total that goes to one of two factors, which add up to a constant.

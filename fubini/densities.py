@@ -15,6 +15,7 @@ from fubini.answers import centre
 from fubini.contents import Contents
 from fubini.engine import is_accurate
 from fubini.errors import MassError
+from fubini.expectations import expectations
 from fubini.integration.algebra import Number
 from fubini.integration.exact.lines import NOTHING, UNIT, Line
 from fubini.integration.floating.accuracy import Accuracy, Imprecise
@@ -144,7 +145,7 @@ class Density:
     def expectation(self, term: Term) -> fmpq:
         """Return the expected value of a function of the real."""
         number = as_number(term)
-        return centre(self.engine.expectation(term)) / self.total if number is None else number
+        return centre(expectations(self.engine, [term])[0]) / self.total if number is None else number
 
     def line(self) -> Line:
         """Return the normalised density with rational coefficients."""

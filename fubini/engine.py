@@ -1,6 +1,5 @@
 """A compiled problem, and the way from any weight on it to a number of the promised accuracy."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -21,17 +20,16 @@ from fubini.integration.floating.curves import Curve
 from fubini.integration.integrator import Integrator
 from fubini.integration.outside import Outside
 from fubini.integration.parallel import integrate_apart
-from fubini.model.arithmetic import compare, constant, expand, real
+from fubini.model.arithmetic import compare, constant, real
 from fubini.model.logic import signed
 from fubini.model.rewriting import factorize
-from fubini.model.terms import FALSE, TRUE, Boolean, Interval, Polynomial, Term, shared, variables
+from fubini.model.terms import FALSE, TRUE, Boolean, Interval, Term, variables
 from fubini.workers import Spread, serial
 
 T = TypeVar("T")
 
 _SPARE_NODES = 3000  # that queries may leave behind, beyond as many as the circuit has
 _BATCH = 32
-_MAX_MONOMIALS = 5000
 _MAX_LOCAL_WIDTH = 3
 
 
@@ -50,6 +48,7 @@ class Engine:
         self.root: Node = ZERO
         self.width: int | None = None  # of the circuit last compiled or, until it is there, of its order
         self.level = 0  # the first at which the circuit's own value is accurate
+        self.may_be_exact = True  # until an exact pass has proved to be out of reach
         self._integrators: dict[int, Integrator] = {}
         self._outsides: dict[int, Outside] = {}
         self._search: Search | None = None
@@ -138,14 +137,20 @@ class Engine:
 
     def integrals(self, weights: Sequence[Term]) -> list[Number]:
         """Return the value of the circuit times each of some restated formulas or weights."""
-        results: list[Number] = []
-        for start in range(0, len(weights), _BATCH):
-            self._forget()
-            ways = [self._local(weight) or self._compile_with(weight) for weight in weights[start : start + _BATCH]]
-            if self.spread is not serial:
-                next(self.attempts(lambda level: self._values([w for w in ways if isinstance(w, Node)], level)))  # noqa: B023
-            results += [self.accurately(self._value_of(way) if isinstance(way, Node) else way) for way in ways]
-        return results
+        batches = (weights[start : start + _BATCH] for start in range(0, len(weights), _BATCH))
+        return [self.accurately(compute) for batch in batches for compute in self.computations(batch)]
+
+    def computations(self, weights: Sequence[Term]) -> list[Callable[[int], Any]]:
+        """Return for each weight a function from a level to the value of the circuit times that weight."""
+        self._forget()
+        ways = [self._local(weight) or self._compile_with(weight) for weight in weights]
+        if self.spread is not serial:
+            next(self.attempts(lambda level: self._values([way for way in ways if isinstance(way, Node)], level)))
+        return [self._value_of(way) if isinstance(way, Node) else way for way in ways]
+
+    def is_local(self, weight: Term) -> bool:
+        """Tell whether the downward pass gives the integral of a weight."""
+        return self._local(weight) is not None
 
     def _value_of(self, node: Node) -> Callable[[int], Any]:
         return lambda level: self.integrator(level).value(node)
@@ -171,30 +176,6 @@ class Engine:
         if self.suits(weight) and self._search:
             return self._search.compile(extra)
         return self.search([*self.problem.factors, *extra]).compile()
-
-    def expectation(self, weight: Term) -> Number:
-        """Return the integral of a restated weight. A polynomial goes term by term, since a monomial ties nothing."""
-        reals, _ = variables(weight)
-        whole = len(reals) < 2 or self._local(weight) or self.outside(self.level).share_regions(reals)
-        polynomial = None if whole else expand(weight, _MAX_MONOMIALS)
-        if polynomial is None:
-            return self.polynomial_integrals([weight])[0]
-        self._forget()
-        terms = [shared(Polynomial({monomial: c})) for monomial, c in polynomial.coefficients.items()]
-        ways = [self._local(term) or self._value_of(self._compile_with(term)) for term in terms]
-        return self.accurately(lambda level: sum([way(level) for way in ways], fmpq(0)))
-
-    def polynomial_integrals(self, weights: Sequence[Term]) -> list[Number]:
-        """Return the integrals of some restated polynomials. A closed region takes them all in one pass."""
-        reals, booleans = variables(*weights)
-        outside = self.outside(self.level)
-        if reals and not booleans and outside.share_regions(reals):
-            plain = [compile_explicit(weight, {name: self.problem.box[name] for name in reals}) for weight in weights]
-            with contextlib.suppress(Imprecise):
-                if all(node.plain for node in plain):
-                    found = outside.in_regions(reals[0], plain)
-                    return [n if is_accurate(n) else self.integrals([w])[0] for n, w in zip(found, weights)]
-        return self.integrals(weights)
 
     def density(self, name: str, level: int) -> Line | Curve:
         """Return the unnormalised marginal density of an integrated real."""

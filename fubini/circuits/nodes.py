@@ -143,6 +143,14 @@ def nodes(*roots: Node) -> Iterator[Node]:
     return postorder(roots, children_of)
 
 
+def degree(root: Node, known: dict[Node, int]) -> int:
+    """Return a bound on the degree of the polynomials that a node multiplies out to, and record those below it."""
+    for node in postorder((root,), children_of, known):
+        below = [node.term.degree] if type(node) is Polynomial else [known[child] for child in node.children]
+        known[node] = sum(below) if type(node) is Product else max(below)
+    return known[root]
+
+
 def wide_reals(root: Node) -> set[str]:
     """Return the reals that meet two others in an integral, or are summed."""
     found: set[str] = set()

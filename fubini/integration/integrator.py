@@ -79,7 +79,7 @@ class Integrator:
 
     def is_region(self, node: Node) -> bool:
         """Tell whether a node is integrated in one step, over all its reals at once."""
-        return self.algebra.accuracy is not None and not self.algebra.accuracy.graded and is_region(node)
+        return self.algebra.accuracy is not None and self.algebra.accuracy.is_first and is_region(node)
 
     def needs(self, node: Node) -> Sequence[Node]:
         """Return the nodes whose values must be known before that of a node."""

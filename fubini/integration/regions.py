@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from flint import fmpq, fmpq_mpoly
+from flint import arb, fmpq, fmpq_mpoly
 
 from fubini.budget import tick
 from fubini.circuits.nodes import (
@@ -18,12 +18,13 @@ from fubini.circuits.nodes import (
     Node,
     Parameter,
     Product,
+    degree,
     nodes,
 )
 from fubini.integration.algebra import Number
-from fubini.integration.exact.cells import times
 from fubini.integration.exact.explicit import Space
-from fubini.integration.floating.faces import Integrand, integrate_polytope
+from fubini.integration.floating.expansions import MAX_EXACT_DEGREE, Expansions
+from fubini.integration.floating.faces import Frames, Integrand, integrate_polytope
 from fubini.integration.floating.grids import ball, frame
 from fubini.model.polytopes import Halfspace, Polytope, cuboid
 from fubini.model.terms import Box, Interval
@@ -41,7 +42,8 @@ def is_region(node: Node) -> bool:
     parts = list(nodes(node))
     if any(isinstance(part, Convolution | Parameter | Known) for part in parts):
         return False
-    return node.width > 2 or any(type(part) is Decision and len(part.atom.form) > 2 for part in parts)
+    oblique = any(type(part) is Decision and len(part.atom.form) > 2 for part in parts)
+    return oblique or node.width > 2 or degree(node, {}) > 2 * MAX_EXACT_DEGREE
 
 
 class _Task(NamedTuple):
@@ -115,20 +117,24 @@ class Region:
     def integrate(self, weights: Sequence[Node] = (ONE,), spread: Spread = serial) -> list[Number]:
         """Return the integral with each of some further plain weights, in one pass over the cells."""
         totals: list[Number] = [fmpq(0)] * len(weights)
-        factors = [self.space.polynomial(weight) for weight in weights]
+        expansions = Expansions(self.space, self.frames)
+        in_frames = [(fmpq(0), 0)] * len(self.frames)
         for batch in self._batches():
             integrands: dict[Hashable, Integrand] = {}
             oblique = []
             for polytope, plain in batch:
                 extents = _straight_extents(polytope)
                 key = plain, str(extents)
+                polynomials, errors = zip(*[expansions.polynomial(self.space.product((plain, w))) for w in weights])
+                totals = [t + arb(0, e * _volume(polytope)) if e != 0 else t for t, e in zip(totals, errors)]
                 if key not in integrands:
-                    averages = [_averaged(times(self.space.polynomial(plain), f), extents) for f in factors]
+                    averages = [_averaged(polynomial, extents, self.frames) for polynomial in polynomials]
                     if len(extents) == len(self.frames) or not any(averages):
-                        volume = math.prod([high - low for low, high in extents.values()])
-                        totals = [t + p.leading_coefficient() * volume if p else t for t, p in zip(totals, averages)]
+                        totals = [
+                            t + p.coefficient(0) * _volume(polytope) if p else t for t, p in zip(totals, averages)
+                        ]
                         continue
-                    integrands[key] = Integrand(averages, self.frames)
+                    integrands[key] = Integrand(averages, in_frames)
                 oblique.append((polytope, self.frames, integrands[key]))
             oblique.sort(key=lambda cell: -len(cell[0].masks))  # workers finish together if the largest go first
             worth_sending = sum([len(cell[0].masks) + cell[2].size for cell in oblique]) > _MIN_SENT
@@ -157,8 +163,15 @@ def _straight_extents(polytope: Polytope) -> dict[int, Interval]:
     return {axis: polytope.extent(axis) for axis in axes if not any(facet[axis] for facet in oblique)}
 
 
-def _averaged(polynomial: fmpq_mpoly, extents: dict[int, Interval]) -> fmpq_mpoly:
-    for axis, (low, high) in extents.items():
-        primitive = polynomial.integral(axis)
+def _volume(polytope: Polytope) -> fmpq:
+    """Return the volume of a polytope's bounding box."""
+    extents = map(polytope.extent, range(len(polytope.vertices[0]) - 1))
+    return math.prod([high - low for low, high in extents], start=fmpq(1))
+
+
+def _averaged(polynomial: fmpq_mpoly, extents: dict[int, Interval], frames: Frames) -> fmpq_mpoly:
+    for axis, extent in extents.items():
+        origin, unit = frames[axis]
+        (low, high), primitive = [(end - origin) / fmpq(2) ** unit for end in extent], polynomial.integral(axis)
         polynomial = (primitive.subs({axis: high}) - primitive.subs({axis: low})) / (high - low)
     return polynomial

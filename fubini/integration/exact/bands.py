@@ -3,6 +3,7 @@
 Throughout, x is the real that is integrated out and y is the one that is left.
 """
 
+import functools
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
@@ -44,23 +45,31 @@ class Band(NamedTuple):
 def bands(polygon: Polytope, axis: int) -> list[Band]:
     """Cut a polygon into bands, with x on the given axis."""
     heights = [fmpq(vertex[1 - axis], vertex[2]) for vertex in polygon.vertices]
-    chains: tuple[list[tuple[fmpq, Side]], ...] = [], []
-    for j, (*normal, constant) in enumerate(polygon.halfspaces):
-        a, b = normal[axis], normal[1 - axis]
-        ends = [height for height, mask in zip(heights, polygon.masks) if mask >> j & 1] if a else ()
-        if ends and ends[0] != ends[1]:
-            plane = (a, b, constant) if a > 0 else (-a, -b, -constant)
-            chains[a < 0].append((max(ends), Side(plane, fmpq(-b, a), fmpq(-constant, a))))
-    lowers, uppers = (sorted(chain, reverse=True) for chain in chains)
-    found, start = [], min(heights)
+    order = sorted(range(len(heights)), key=heights.__getitem__)
+    chains: tuple[list[tuple[fmpq, Side]], ...] = [], []  # of the lower sides and the upper ones, the last first
+    begun: dict[int, fmpq] = {}
+    for vertex in reversed(order):
+        mask = polygon.masks[vertex]
+        for j in (mask.bit_length() - 1, (mask & -mask).bit_length() - 1):
+            end, halfspace = begun.setdefault(j, heights[vertex]), polygon.halfspaces[j]
+            if halfspace[axis] and end != heights[vertex]:
+                chains[halfspace[axis] < 0].append((end, _side(halfspace[axis], halfspace[1 - axis], halfspace[2])))
+    (lowers, uppers), found, start = chains, [], heights[order[0]]
     while lowers:
-        end = min(lowers[-1][0], uppers[-1][0])
-        found.append(Band(start, end, lowers[-1][1], uppers[-1][1]))
-        for chain in (lowers, uppers):
-            if chain[-1][0] == end:
-                chain.pop()
+        (lower_end, lower), (upper_end, upper) = lowers[-1], uppers[-1]
+        end = lower_end if lower_end == upper_end or lower_end < upper_end else upper_end
+        found.append(Band(start, end, lower, upper))
+        if lower_end == end:
+            lowers.pop()
+        if upper_end == end:
+            uppers.pop()
         start = end
     return found
+
+
+@functools.lru_cache(maxsize=256)
+def _side(a: int, b: int, constant: int) -> Side:
+    return Side((a, b, constant) if a > 0 else (-a, -b, -constant), fmpq(-b, a), fmpq(-constant, a))
 
 
 def _by_power(polynomial: fmpq_mpoly, axis: int) -> dict[int, fmpq_poly]:

@@ -4,9 +4,9 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly, fmpz_mpoly
 
 from fubini.budget import reserve, tick
 from fubini.integration.exact.lines import Line
@@ -15,6 +15,7 @@ from fubini.model.terms import Box
 from fubini.walk import Recursion, run
 
 Term = tuple[Polytope, fmpq_mpoly]
+P = TypeVar("P", fmpq_mpoly, fmpz_mpoly)
 
 
 @functools.cache
@@ -23,7 +24,7 @@ def context(dimension: int) -> fmpq_mpoly_ctx:
     return fmpq_mpoly_ctx.get(("x", dimension))
 
 
-def times(left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
+def times(left: P, right: P) -> P:
     """Return a product, unless it would not fit in the memory budget: FLINT cannot be interrupted."""
     pairs = len(left) * len(right)
     if pairs > 100_000:

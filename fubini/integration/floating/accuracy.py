@@ -23,13 +23,19 @@ class Accuracy(NamedTuple):
     terms: int = 12  # the most in a series
     few_pieces: int = 48  # so many cost hardly more than one, and are not worth merging
 
+    @property
+    def is_first(self) -> bool:
+        """Whether this is a first attempt, the only one that closed regions make in floats."""
+        return not self.graded and self.dtype == "float64"
+
 
 def ladder(steps: int) -> list[Accuracy | None]:
     """Return the accuracies for a chain of so many steps, from the cheapest to exact arithmetic, which is None."""
-    tolerance = min(max(RELATIVE_ERROR / max(steps, 1), 3e-14), 1e-12)
+    tolerance = min(max(2 * RELATIVE_ERROR / max(steps, 1), 3e-14), 1e-12)  # a step uses a tenth, on average
     return [
         Accuracy(tolerance, 1e-12),
-        Accuracy(max(tolerance / 4, 1e-13), 1e-40, graded=True),
+        Accuracy(max(tolerance / 4, 1e-13), 1e-40, graded=True),  # for mass that lies in a tail
+        Accuracy(2e-17, 1e-20, dtype="longdouble", terms=18),  # for cancellation, and for very long chains
         Accuracy(1e-13, 1e-280, graded=True, terms=20),
         Accuracy(1e-16, 0.0, graded=True, dtype="longdouble", terms=24),
         None,

@@ -9,6 +9,7 @@ errors stay relative. A face is measured by the delta functions of its planes, w
 then just a constraint's slack, and a vertex weighs one over its determinant.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from operator import mul
 from typing import NamedTuple
@@ -56,9 +57,10 @@ def _terms(polynomial: fmpq_mpoly, frames: Frames) -> tuple[Array, Array, int]:
         return np.empty((0, len(frames)), np.int64), np.empty(0), 0
     if any(origin for origin, _ in frames):
         polynomial = polynomial.compose(*[origin + x for (origin, _), x in zip(frames, polynomial.context().gens())])
-    monomials, exact = np.array(polynomial.monoms(), np.int64), polynomial.coeffs()
-    scale = magnitude(exact[0])
-    mantissas, sizes = np.frexp((np.array(exact, object) / fmpq(2) ** scale).astype(float))
+    exponents = itertools.chain.from_iterable(polynomial.monoms())
+    monomials = np.fromiter(map(int, exponents), np.int64).reshape(-1, len(frames))
+    scale = magnitude(polynomial.leading_coefficient())
+    mantissas, sizes = np.frexp(np.fromiter(map(float, (polynomial / fmpq(2) ** scale).coeffs()), float))
     sizes = sizes + monomials @ [unit for _, unit in frames]
     if not np.isfinite(mantissas).all() or not mantissas.all() or np.ptp(sizes) > 900:
         raise Imprecise

@@ -13,6 +13,7 @@ from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.series import Array, chebyshev, rule, transform
 
 _MAX_SPLITTINGS = 400
+_FINEST = 1e-60  # of the whole range: a narrower piece keeps its error rather than be graded further
 _MAX_PIECES = 500_000
 _MERGE_ROUNDS = 3
 _GRADING = np.array([fmpq(1, 8**k) for k in range(1, 13)], object)
@@ -50,8 +51,8 @@ def fit(name: str, sample: Callable[[Array], Sample], accuracy: Accuracy) -> Cur
         allowed = _allowance(drawn.series, tails[:, 0, 0], peak, accuracy)
         terms, unfit = _truncation(tails, np.maximum(allowed, 8 * rounding), accuracy.terms, attempt)
         if accuracy.graded:
-            unfit = unfit | (rounding > allowed)
-        if not np.any(unfit):
+            unfit = (unfit | (rounding > allowed)) & (drawn.widths > drawn.widths.sum() * _FINEST)
+        if unfit is False or not np.any(unfit):
             series = drawn.series[:, :, :terms].copy()
             series[:, 1, 0] += tails[:, 0, terms] + tails[:, 1, terms] + rounding
             return _normalised(name, drawn, series, peak)
@@ -67,11 +68,12 @@ def _to_tails(terms: int) -> Array:
 
 def _truncation(tails: Array, allowed: Array, limit: int, attempt: int) -> tuple[int, Array | bool]:
     """Return how many terms to keep, and which pieces the most that may be kept do not fit."""
-    terms = max(int((tails[:, 0] > allowed[:, None] / 8).any(axis=0).sum()), 1)
+    terms = max(np.count_nonzero((tails[:, 0] > allowed[:, None] / 8).any(axis=0)), 1)
     if terms <= limit:
         return terms, False
     # A tail that splitting has not removed may be noise from the operands, which their error covers.
-    return limit, tails[:, 0, limit] > np.maximum(allowed, tails[:, 1, 0] * min(16.0 ** (attempt - 2), 4))
+    unfit = tails[:, 0, limit] > np.maximum(allowed, tails[:, 1, 0] * min(16.0 ** (attempt - 2), 4))
+    return limit, bool(np.count_nonzero(unfit)) and unfit
 
 
 def _allowance(series: Array, sizes: Array, peak: float, accuracy: Accuracy) -> Array:

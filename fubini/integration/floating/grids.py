@@ -37,14 +37,15 @@ def magnitude(value: fmpq) -> int:
 
 
 def frame(bounds: Interval) -> tuple[fmpq, int]:
-    """Return an origin, and a power of two as the unit, in which a real's monomials are well conditioned.
+    """Return an origin, and a power of two as the unit, in which a real lies within [-1, 1].
 
     Zero stays the origin unless it is far away, since shifting a polynomial makes it dense and can make it cancel.
     """
     low, high = bounds
     nearest = min(max(low, fmpq(0)), high)
     origin = nearest if abs(nearest) > high - low else fmpq(0)
-    return origin, magnitude(max(high - origin, origin - low))
+    reach = max(high - origin, origin - low)
+    return origin, magnitude(reach) + (reach > fmpq(2) ** magnitude(reach))
 
 
 def overlay(*grids: Array) -> tuple[Array, list[Array]]:
@@ -53,10 +54,11 @@ def overlay(*grids: Array) -> tuple[Array, list[Array]]:
     approximate = points.astype(float)
     order = approximate.argsort(kind="stable")
     approximate = approximate[order]
-    new = np.ones(len(points), bool)
+    new = np.empty(len(points), bool)
+    new[:1] = True
     np.not_equal(approximate[1:], approximate[:-1], out=new[1:])
     tied = (~new).nonzero()[0]
-    if (points[order[tied]] != points[order[tied - 1]]).any():  # some are closer than floats can tell
+    if points[order[tied]].tolist() != points[order[tied - 1]].tolist():  # some are closer than floats can tell
         order = order[points[order].argsort(kind="stable")]
         new[1:] = points[order[1:]] != points[order[:-1]]
     ranks = np.empty(len(points), np.intp)

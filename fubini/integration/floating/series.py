@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
+# Once a large block has been freed, glibc keeps the memory of smaller arrays rather than mapping it anew each time.
+np.empty(2**21)
+
 
 def chebyshev(points: Array, terms: int) -> Array:
     """Return the first Chebyshev polynomials at some points, along a new first axis."""
