@@ -125,6 +125,28 @@ def test_atoms_over_three_reals():
     assert_close(model, ["a < 0.5", "d < 0.3", "a + b + c < 1"], error=0.02, log_error=0.02)
 
 
+@pytest.mark.parametrize(
+    ("support", "weight"),
+    [
+        ("b ^ (x >= z)", "1 / 3 if z - x + y > 0 else (1 + x)**2"),
+        ("x + y + z < 2 and x < z + 0.5", "1 + x"),
+    ],
+)
+def test_a_pair_within_three_reals(support, weight):
+    model = fubini.Model(support, weight, bounds=dict.fromkeys("xyz", (0, 1)))
+    circuit, exact, queries = fubini.compile(model, max_width=1), fubini.compile(model), ["x < 0.5", "x < y", "x < z"]
+    assert circuit.wmi() == pytest.approx(exact.wmi(), rel=0.05)
+    assert circuit.probabilities(queries) == pytest.approx(exact.probabilities(queries), abs=0.04)
+
+
+def test_two_long_sums_that_share_two_reals():
+    model = fubini.Model("a + b + c + d < 2 and c + d + e + f < 1.5", bounds=dict.fromkeys("abcdef", (0, 1)))
+    for max_width in (None, 2):
+        assert fubini.compile(model, max_width=max_width).wmi() == pytest.approx(
+            2417 / 15360, rel=0.1 if max_width else 1e-9
+        )
+
+
 def test_defined_variables():
     support = "x + y < 1.5 and y + z < 1.5 and z + w < 1.5 and x + w < 1.5 and (h == x - w if x > w else h == 0)"
     model = fubini.Model(support, "1 + h", bounds=dict.fromkeys("xyzw", (0, 1)), over=list("xyzw"))

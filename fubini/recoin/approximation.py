@@ -1,7 +1,7 @@
 """From a problem that is too wide to the fitted circuit of a narrower one."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from fubini.compiler.measure import has_measure, nonzero, within
 from fubini.compiler.problem import Problem, prepare
@@ -9,7 +9,7 @@ from fubini.engine import Engine
 from fubini.errors import MassError, ModelError
 from fubini.model.formats.printing import show
 from fubini.model.terms import FALSE, TRUE, Term, variables
-from fubini.recoin.cuts import Edge, choose_cuts, edges_of, merge_triangles
+from fubini.recoin.cuts import Edge, choose_cuts, edges_of, merge_nested, merge_triangles
 from fubini.recoin.fit import Fit
 from fubini.recoin.fitting import Loop
 from fubini.recoin.passes import State, parametric_engine
@@ -59,10 +59,7 @@ def _is_empty(problem: Problem) -> bool:
 def _narrowed(problem: Problem, max_width: int, spread: Spread) -> tuple[Engine, Cuts, dict[str, str]]:
     """Return the compiled engine of a relaxed problem, with its cuts and, in the same order, their copies."""
     model = model_of(problem.factors, problem.box, problem.booleans)
-    # Factors that tie nothing are decided rather than cut, unless that leaves the circuit too wide.
-    for every in (False, True):
-        edges = edges_of(problem, every)
-        cuts = choose_cuts(merge_triangles(edges) if max_width > 1 else edges)
+    for edges, cuts in _plans(problem, max_width):
         augmented, copies = augment(model, [cut for _, cut in cuts])
         relaxed = dataclasses.replace(prepare(relax(augmented, copies).model), definitions=problem.definitions)
         engine = parametric_engine(relaxed, copies, spread)
@@ -70,6 +67,17 @@ def _narrowed(problem: Problem, max_width: int, spread: Spread) -> tuple[Engine,
             _check_signs(edges if cuts else ())
             return engine, cuts, copies
     raise _obstacle(edges, problem, max_width)
+
+
+def _plans(problem: Problem, max_width: int) -> Iterator[tuple[list[Edge], Cuts]]:
+    """Yield edges and their cuts, from the most faithful to the narrowest."""
+    # Factors that tie nothing are decided rather than cut, unless that leaves the circuit too wide.
+    for every in (False, True):
+        edges = edges_of(problem, every)
+        apart = merge_triangles(edges) if max_width > 1 else edges
+        if len(together := merge_nested(apart)) < len(apart):
+            yield edges, choose_cuts(together)
+        yield edges, choose_cuts(apart)
 
 
 def _check_signs(edges: Iterable[Edge]) -> None:

@@ -108,6 +108,21 @@ def merge_triangles(edges: Sequence[Edge]) -> list[Edge]:
     return merged + rest
 
 
+def merge_nested(edges: Sequence[Edge]) -> list[Edge]:
+    """Merge each edge into a larger one that has all its reals. Apart, the two would make the shortest of cycles."""
+    merged = dict(enumerate(edges))
+    hosts: dict[str, list[int]] = {}
+    for index in sorted(merged, key=lambda index: -len(edges[index].reals)):
+        edge = edges[index]
+        host = next((h for h in hosts.get(edge.reals[0], ()) if set(edge.reals) <= set(edges[h].reals)), None)
+        if host is not None:
+            merged[host] = merged[host]._replace(factors=merged[host].factors + merged.pop(index).factors)
+        elif len(edge.reals) > 2:
+            for name in edge.reals:
+                hosts.setdefault(name, []).append(index)
+    return list(merged.values())
+
+
 def choose_cuts(edges: Sequence[Edge]) -> list[tuple[Edge, Cut]]:
     """Keep a maximum spanning forest of the edges between two reals, and cut the others at one end.
 

@@ -25,11 +25,15 @@ class Fit(NamedTuple):
     renamings: dict[tuple[str, ...], dict[str, str]]
     relaxed_constraint: str | None
 
-    def spans_cut(self, *terms: Term) -> bool:
-        """Tell whether some terms have two reals of a cut edge, without being about just that edge."""
+    def edge_of(self, *terms: Term) -> tuple[str, ...]:
+        """Return the smallest cut edge that has all the reals of some terms, if they are two or more, or else ()."""
         reals = set(variables(*terms)[0])
-        is_edge = tuple(sorted(reals)) in self.renamings
-        return not is_edge and len(reals) > 1 and any(len(reals.intersection(edge)) > 1 for edge in self.renamings)
+        return min([edge for edge in self.renamings if len(reals) > 1 and reals.issubset(edge)], key=len, default=())
+
+    def spans_cut(self, *terms: Term) -> bool:
+        """Tell whether some terms have two reals of a cut edge, and others besides."""
+        reals = set(variables(*terms)[0])
+        return not self.edge_of(*terms) and any(len(reals.intersection(edge)) > 1 for edge in self.renamings)
 
     def on_copies(self, terms: Sequence[Term]) -> list[Term]:
         """Move terms about one cut edge to its copies: all together, or they would mix a variable and its copy.
@@ -39,7 +43,7 @@ class Fit(NamedTuple):
         return rewrite(terms, self._moved_in_parts) if self.spans_cut(*terms) else self._moved(terms)
 
     def _moved(self, terms: Sequence[Term]) -> list[Term]:
-        copies = self.renamings.get(tuple(sorted(variables(*terms)[0])))
+        copies = self.renamings.get(self.edge_of(*terms))
         return substitute(terms, {name: real(copy) for name, copy in copies.items()}) if copies else list(terms)
 
     def _moved_in_parts(self, leaf: Term) -> Term:

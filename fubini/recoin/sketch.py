@@ -70,7 +70,7 @@ class Sketch(Algebra):
         self.grids = {}
         for name, (low, high) in true.box.items():
             if name not in true.wide:
-                self.grids[name] = _Grid(overlay(low + (high - low) * _STEPS, np.array(jumps[name], object))[0])
+                self.grids[name] = _Grid(overlay(low + (high - low) * _STEPS, np.array(jumps.get(name, ()), object))[0])
         self._joint_masses: dict[Cells, Array] = {}
         self._staircases: WeakKeyDictionary[Line | Curve, _Staircase] = WeakKeyDictionary()
 
