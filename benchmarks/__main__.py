@@ -36,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("load", "loading a saved circuit against solving", ["scale/tree-1000", "loopy/ladder-40", "dense/9"])
     command("sample", "the time of 10,000 samples", ["tree/snow-60"])
 
-    sub = command("recoin", "ReCoIn's error and time", ["loopy/ladder-20", "loopy/tri-10", "wide/grid-4"], limit=30)
+    sub = command("recoin", "ReCoIn's error and time", ["loopy/ladder-20", "wide/complete-6", "wide/grid-4"], limit=10)
     sub.add_argument("--widths", type=int, nargs="+", default=[1, 2, 3])
     sub.add_argument("--literals", type=int, nargs="+", default=[1, 2, 4, 8, 16, 32])
     sub.add_argument("--plot", type=Path, metavar="PNG")
