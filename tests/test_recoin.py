@@ -335,3 +335,5 @@ def test_what_cannot_be_honoured_is_refused():
         fubini.compile(RING, max_width=1, exact=True)
     with pytest.raises(fubini.FubiniError, match=r"samples could break the constraint x\d \+ x\d <"):
         fubini.compile(ring(4, support="{x} + {y} < 1.5"), max_width=1).sample(10)
+    with pytest.raises(fubini.FubiniError, match="samples could break"):
+        fubini.compile(ring(4, "(0 if {x} < 0.5 else 1) if {x} < {y} else 2"), max_width=1).sample(10)

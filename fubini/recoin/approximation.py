@@ -8,6 +8,7 @@ from fubini.compiler.problem import Problem, prepare
 from fubini.engine import Engine
 from fubini.errors import MassError, ModelError
 from fubini.model.formats.printing import show
+from fubini.model.logic import negate
 from fubini.model.terms import FALSE, TRUE, Term, variables
 from fubini.recoin.cuts import Edge, choose_cuts, edges_of, merge_nested, merge_triangles
 from fubini.recoin.fit import Fit
@@ -46,7 +47,7 @@ def approximate(problem: Problem, max_width: int, literals: int | None, spread: 
         error.report = _described(error.report, cuts)
         raise
     _, correction, report = loop.fitted(state)
-    constraints = (show(factor, _SHOWN) for _, cut in cuts for factor in cut.factors if factor.is_formula)
+    constraints = (show(factor, _SHOWN) for _, cut in cuts for factor in cut.factors if _forbids(factor))
     return engine, Fit(_described(report, cuts), correction, _renamings(cuts, copies), next(constraints, None))
 
 
@@ -54,6 +55,11 @@ def _is_empty(problem: Problem) -> bool:
     region = [formula for formula in map(nonzero, problem.factors) if formula is not TRUE]
     bounds = [literal for name in variables(*region)[0] for literal in within(name, *problem.box[name])]
     return not has_measure([*region, *bounds])
+
+
+def _forbids(factor: Term) -> bool:
+    """Tell whether a factor is a constraint, or a weight that is zero on some region."""
+    return factor.is_formula or ((region := nonzero(factor)) is not TRUE and has_measure([negate(region)]))
 
 
 def _narrowed(problem: Problem, max_width: int, spread: Spread) -> tuple[Engine, Cuts, dict[str, str]]:
