@@ -14,6 +14,7 @@ from fubini.compiler.problem import Problem
 from fubini.compiler.search import Search
 from fubini.integration.algebra import Algebra, Number, Value
 from fubini.integration.convolution import as_density
+from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
 from fubini.integration.floating.accuracy import RELATIVE_ERROR, Imprecise, ladder
 from fubini.integration.floating.curves import Curve
@@ -23,7 +24,7 @@ from fubini.integration.parallel import integrate_apart
 from fubini.model.arithmetic import compare, constant, real
 from fubini.model.logic import signed
 from fubini.model.rewriting import factorize
-from fubini.model.terms import FALSE, TRUE, Boolean, Interval, Term, variables
+from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Interval, Term, variables
 from fubini.workers import Spread, serial
 
 T = TypeVar("T")
@@ -99,11 +100,16 @@ class Engine:
         if level not in self._integrators:
             algebra = Algebra(self.builder.box, self.accuracies[level], wide_reals(self.root))
             self._integrators[level] = Integrator(algebra, self.parameters, self.spread)
-            if not level and self.inherited:
-                own = set(self.own.table.values())
-                self._integrators[0].values.update({n: v for n, v in self.inherited.items() if n in own})
-                self.inherited = {}
+            self._integrators[level].values.update(self._reusable(level))
         return self._integrators[level]
+
+    def _reusable(self, level: int) -> dict[Node, Value]:
+        """Return the values that a new level starts with: a related circuit's for the first, and then exact ones."""
+        if not level:
+            inherited, self.inherited, own = self.inherited, {}, set(self.own.table.values() if self.inherited else ())
+            return {node: value for node, value in inherited.items() if node in own}
+        first = self._integrators[0].values if 0 in self._integrators else {}
+        return {node: value for node, value in first.items() if isinstance(value, fmpq | Line | Cells)}
 
     def outside(self, level: int) -> Outside:
         """Return the downward pass at one level."""
@@ -164,6 +170,10 @@ class Engine:
         outside, (leaf, value) = self.outside(self.level), signed(weight)
         if type(leaf) is Boolean and outside.is_chosen_locally(leaf.name):
             return lambda level: self.outside(level).mass(leaf.name, value)
+        if type(leaf) is Atom and len(leaf.form) == 1 and outside.are_local([name := leaf.form[0][0]]):
+            low, high = self.problem.box[name]
+            interval = (low, leaf.bound) if value else (leaf.bound, high)
+            return lambda level: self.outside(level).density(name).integral(*interval)
         reals, booleans = variables(weight)
         if booleans or not reals or not outside.are_local(reals):
             return None

@@ -23,6 +23,7 @@ from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.fitting import compress
 from fubini.integration.floating.kernels import Kernel
 from fubini.integration.floating.messages import message
+from fubini.integration.floating.monomials import Monomials
 from fubini.model.polytopes import cuboid, opposite
 from fubini.model.terms import Box, Interval
 
@@ -113,7 +114,9 @@ class Algebra:
         if isinstance(left, Line | Curve) and isinstance(right, Line | Curve) and left.name == right.name:
             if isinstance(left, Line) and isinstance(right, Line):
                 return left.combine(right, operator.mul)
-            return arithmetic.multiply(self.curve(left), self.curve(right), self.rounding)
+            left, right = (right, left) if isinstance(left, Line) else (left, right)
+            weight = Monomials.of(right, self.rounding.dtype) if isinstance(right, Line) else None
+            return arithmetic.multiply(self.curve(left), weight or self.curve(right), self.rounding)
         if not isinstance(left, Line | Cells) or not isinstance(right, Line | Cells):
             return self._enclosed(self.multiply, left, right)
         return _cells(left).times_line(right) if isinstance(right, Line) else _cells(left).times(right)

@@ -62,10 +62,13 @@ class Outside:
         for lower in postorder((node,), lambda n: [parent for parent, _ in self.parents[n]], self._outside):
             shares = [self._share(*edge) for edge in self.parents[lower]]
             if all(share.number is shares[0].number for share in shares):
-                self._outside[lower] = _Scaled(shares[0].number, self.algebra.sum([f for _, f in shares]))
+                self._outside[lower] = _Scaled(shares[0].number, self._sum([f for _, f in shares]))
             else:
-                self._outside[lower] = _Scaled(_UNIT, self.algebra.sum(list(map(self.algebra.product, shares))))
+                self._outside[lower] = _Scaled(_UNIT, self._sum(list(map(self.algebra.product, shares))))
         return self._outside[node]
+
+    def _sum(self, values: Sequence[Value]) -> Value:
+        return self.algebra.lightened(self.algebra.sum(values))
 
     def _share(self, parent: Node, index: int) -> _Scaled:
         """Return what one parent adds to the outside value of its operand."""
@@ -81,7 +84,7 @@ class Outside:
                 factors += map(self.integrator.value, below[:index] + below[index + 1 :])
             rounded = [factor for factor in factors if isinstance(factor, arb)]
             share = self.algebra.contract([f for f in factors if not isinstance(f, arb)], scope - below[index].scope)
-            self._shares[parent, index] = _Scaled(math.prod(rounded, start=number), self.algebra.lightened(share))
+            self._shares[parent, index] = _Scaled(math.prod(rounded, start=number), share)
         return self._shares[parent, index]
 
     def _complement(self, node: Convolution, index: int) -> Line | Curve:
@@ -98,7 +101,7 @@ class Outside:
 
     def are_local(self, reals: Collection[str]) -> bool:
         """Tell whether some reals meet in one node on every path."""
-        return self._meeting(reals) is not None
+        return (len(reals) == 1 and not self._densities.keys().isdisjoint(reals)) or self._meeting(reals) is not None
 
     def density(self, name: str) -> Line | Curve:
         """Return the unnormalised marginal density of a local real."""

@@ -31,12 +31,13 @@ class Accuracy(NamedTuple):
 
 def ladder(steps: int) -> list[Accuracy | None]:
     """Return the accuracies for a chain of so many steps, from the cheapest to exact arithmetic, which is None."""
-    tolerance = min(max(2 * RELATIVE_ERROR / max(steps, 1), 3e-14), 1e-12)  # a step uses a tenth, on average
+    share = 2 * RELATIVE_ERROR / max(steps, 1)  # a step uses a tenth of its tolerance, on average
     return [
-        Accuracy(tolerance, 1e-12),
-        Accuracy(max(tolerance / 4, 1e-13), 1e-40, graded=True),  # for mass that lies in a tail
+        Accuracy(min(max(share, 3e-14), 2e-13), 1e-12),
+        Accuracy(min(max(share, 1e-13), 1e-11), 1e-18, graded=True),  # for mass that lies in a tail
+        Accuracy(min(max(share / 8, 1e-13), 2e-12), 1e-70, graded=True, terms=16),
         Accuracy(2e-17, 1e-20, dtype="longdouble", terms=18),  # for cancellation, and for very long chains
         Accuracy(1e-13, 1e-280, graded=True, terms=20),
-        Accuracy(1e-16, 0.0, graded=True, dtype="longdouble", terms=24),
+        Accuracy(1e-15, 0.0, graded=True, dtype="longdouble", terms=24),
         None,
     ]

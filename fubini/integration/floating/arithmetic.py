@@ -1,5 +1,6 @@
 """Sums and products of curves, and their conversion from and to exact lines."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fubini.integration.floating.accuracy import Accuracy
 from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.fitting import Sample, fit
 from fubini.integration.floating.grids import magnitude, overlay, rational, rounded
+from fubini.integration.floating.monomials import Monomials
 from fubini.integration.floating.series import Array, from_monomials, rule, transform
 from fubini.model.terms import Interval
 
@@ -18,14 +20,16 @@ _TWO = fmpq(2)
 _KEPT_BITS = 128
 
 
-def _together(left: Curve, right: Curve, extra: Array, terms: int) -> tuple[Array, Array, list[tuple[Array, Array]]]:
+def _together(
+    left: Curve, right: Curve | Monomials, extra: Array, terms: int
+) -> tuple[Array, Array, list[tuple[Array, Array]]]:
     """Sample two curves on one grid."""
     points, (left_ranks, right_ranks, _) = overlay(left.points, right.points, extra)
     widths, nodes = rounded(points[1:] - points[:-1], left.dtype), rule(terms, left.dtype)
     return points, widths, [c.resample(points, widths, r, nodes) for c, r in ((left, left_ranks), (right, right_ranks))]
 
 
-def multiply(left: Curve, right: Curve, accuracy: Accuracy) -> Curve:
+def multiply(left: Curve, right: Curve | Monomials, accuracy: Accuracy) -> Curve:
     """Return a product."""
 
     def sample(extra: Array) -> Sample:
@@ -86,38 +90,37 @@ def scale(curve: Curve, factor: fmpq | arb) -> Curve:
 
 def to_curve(line: Line, accuracy: Accuracy) -> Curve:
     """Round a line."""
-    own, terms = np.array(line.points, object), max(line.degree, 0) + 1
+    own, terms, dtype = np.array(line.points, object), max(line.degree, 0) + 1, accuracy.dtype
+    centred: dict[tuple[int, int], tuple[list[Any], int]] = {}  # by the identity of the ends, which splitting keeps
 
     def sample(extra: Array) -> Sample:
         points, (ranks, _) = overlay(own, extra) if len(extra) else (own, (np.arange(len(own)), extra))
-        lengths = points[1:] - points[:-1]
-        pieces = np.arange(len(ranks) - 1).repeat(np.diff(ranks)).tolist()
-        monomials, exponent = _centred([line.polynomials[i] for i in pieces], points, lengths, terms, accuracy.dtype)
-        series = np.zeros((len(pieces), 2, terms), accuracy.dtype)
-        series[:, 0] = monomials @ from_monomials(terms, accuracy.dtype)
-        series[:, 1, 0] = abs(monomials).sum(axis=1) * (2 * np.finfo(accuracy.dtype).eps)
-        alive = np.array([bool(line.polynomials[i]) for i in pieces])
-        return Sample(points, rounded(lengths, accuracy.dtype), series, alive, exponent)
+        polynomials = [line.polynomials[i] for i in np.arange(len(ranks) - 1).repeat(np.diff(ranks)).tolist()]
+        keys = list(itertools.pairwise(map(id, points)))
+        for key, polynomial, start, end in zip(keys, polynomials, points, points[1:]):
+            if key not in centred:
+                centred[key] = _centred(polynomial, start, end, terms)
+        rows, shifts = zip(*map(centred.__getitem__, keys))
+        table, alive = rounded(rows, dtype), np.array(list(map(bool, polynomials)))
+        exponent = max(itertools.compress(shifts, alive), default=0)
+        monomials = np.ldexp(table[:, 1:] / table[:, :1], np.array(shifts)[:, None] - exponent)
+        series = np.zeros((len(keys), 2, terms), dtype)
+        series[:, 0] = monomials @ from_monomials(terms, dtype)
+        series[:, 1, 0] = abs(monomials).sum(axis=1) * (2 * np.finfo(dtype).eps)
+        return Sample(points, rounded(points[1:] - points[:-1], dtype), series, alive, exponent)
 
     return fit(line.name, sample, accuracy)
 
 
-def _centred(polynomials: list[fmpq_poly], points: Array, lengths: Array, terms: int, dtype: Any) -> tuple[Array, int]:
-    """Return the coefficients of each piece moved to [-1, 1], and the power of two that they are scaled by."""
-    rows, shifts = [], []
-    for polynomial, start, half in zip(polynomials, points, lengths / 2):
-        tick()
-        local = polynomial(fmpq_poly([start + half, half]))
-        numerator, denominator = local.numer(), int(local.denom())
-        # Integers of like size keep each piece in range, and save reducing each coefficient to lowest terms.
-        top, bottom = numerator.height_bits() - _KEPT_BITS, denominator.bit_length() - _KEPT_BITS
-        leading = [c >> top if top > 0 else c << -top for c in numerator.coeffs()]
-        rows.append(
-            [denominator >> bottom if bottom > 0 else denominator << -bottom, *leading, *[0] * (terms - len(leading))]
-        )
-        shifts.append(top - bottom if leading else -(2**30))
-    table, exponent = rounded(rows, dtype), max(shifts) if max(shifts) > -(2**30) else 0
-    return np.ldexp(table[:, 1:] / table[:, :1], np.array(shifts)[:, None] - exponent), exponent
+def _centred(polynomial: fmpq_poly, start: fmpq, end: fmpq, terms: int) -> tuple[list[Any], int]:
+    """Move a piece to [-1, 1]. Return its denominator and numerators, cut to one size, and the power of two left."""
+    tick()
+    local = polynomial(fmpq_poly([start + end, end - start], 2))
+    numerator, denominator = local.numer(), int(local.denom())
+    top, bottom = numerator.height_bits() - _KEPT_BITS, denominator.bit_length() - _KEPT_BITS
+    leading = [int(c >> top if top > 0 else c << -top) for c in numerator.coeffs()]
+    unit = denominator >> bottom if bottom > 0 else denominator << -bottom
+    return [unit, *leading, *[0] * (terms - len(leading))], top - bottom
 
 
 def to_lines(curve: Curve) -> tuple[Line, Line]:

@@ -79,7 +79,7 @@ class Curve:
         """Return the integral over the bounds, or over an interval inside them."""
         if low is None or high is None:
             return self._ball(self.masses.sum(axis=0), len(self.masses))
-        first, last = self._piece(low), self._piece(high)
+        first, last = 0 if low == self.points[0] else self._piece(low), self._piece(high)
         if first == last:
             return self._ball(self._part(first, low, high), 1)
         total = self._part(first, low, self.points[first + 1]) + self._part(last, self.points[last], high)
@@ -98,8 +98,12 @@ class Curve:
         value, error = evaluate(self.series[piece : piece + 1], local[None])[0, :, 0]
         return ball(value, abs(error), self.exponent)
 
+    @cached_property
+    def _breakpoints(self) -> list[fmpq]:
+        return list(self.points[1:-1])
+
     def _piece(self, point: fmpq) -> int:
-        return bisect_right(self.points, point, 1, len(self.widths)) - 1
+        return bisect_right(self._breakpoints, point)
 
     def _part(self, piece: int, low: fmpq, high: fmpq) -> Array:
         start = self.points[piece]
@@ -107,12 +111,13 @@ class Curve:
             return self.masses[piece]  # type: ignore[no-any-return]
         if low == high or not self.series[piece, 1, 0]:
             return np.zeros(2, self.dtype)
-        offset, length = rounded([low - start, high - low], self.dtype)
+        offset, length = rounded([low - start, high - low], self.dtype).tolist()
         fractions, weights = gauss(self.terms // 2 + 1, self.dtype)
-        angles = np.arccos(np.minimum((offset + length * fractions) * (2 / self.widths[piece]) - 1, 1))
-        part = self.series[piece] @ (np.cos(np.arange(self.terms)[:, None] * angles) @ weights) * length
+        stretch = 2 / self.widths[piece]
+        angles = np.arccos(np.minimum(fractions * (length * stretch) + (offset * stretch - 1), 1))
+        part: Array = self.series[piece].dot(np.cos(np.arange(self.terms)[:, None] * angles).dot(weights * length))
         part[1] = abs(part[1]) + np.finfo(self.dtype).tiny
-        return part  # type: ignore[no-any-return]
+        return part
 
     def _ball(self, total: Array, summands: int) -> arb:
         rounding = abs(total[0]) * np.finfo(self.dtype).eps * (summands**0.5 + 1)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
@@ -66,9 +66,14 @@ def _to_tails(terms: int) -> Array:
     return np.tri(terms, terms + 1)
 
 
+@functools.lru_cache(maxsize=64)
+def _probes(terms: int, dtype: Any) -> Array:
+    return chebyshev(np.linspace(-1, 1, 33, dtype=dtype), terms)
+
+
 def _truncation(tails: Array, allowed: Array, limit: int, attempt: int) -> tuple[int, Array | bool]:
     """Return how many terms to keep, and which pieces the most that may be kept do not fit."""
-    terms = max(np.count_nonzero((tails[:, 0] > allowed[:, None] / 8).any(axis=0)), 1)
+    terms = int(np.count_nonzero((tails[:, 0] > allowed[:, None] / 8).any(axis=0))) or 1
     if terms <= limit:
         return terms, False
     # A tail that splitting has not removed may be noise from the operands, which their error covers.
@@ -81,14 +86,16 @@ def _allowance(series: Array, sizes: Array, peak: float, accuracy: Accuracy) -> 
     floor = peak * max(accuracy.floor, np.finfo(series.dtype).tiny ** 0.9)
     if not accuracy.graded:
         return np.maximum(sizes, floor) * accuracy.tolerance
-    values = transform(series, chebyshev(np.linspace(-1, 1, 17, dtype=series.dtype), series.shape[-1]))
+    values = transform(series, _probes(series.shape[-1], series.dtype))
     lowest, highest, noise = (
         values[:, 0].min(axis=1),
         values[:, 0].max(axis=1),
         values[:, 1].max(axis=1) + sizes * 1e-13,
     )
-    # A change of sign is a zero that no splitting resolves.
-    least = np.where(np.minimum(-lowest, highest) > noise, sizes, np.maximum(lowest, -highest))
+    heights = abs(values[:, 0])
+    between = heights[:, 1:-1] - np.diff(heights, 2).clip(0) / 4  # a dip between probes shows in their curvature
+    least = np.minimum(heights.min(axis=1), between.min(axis=1))
+    least = np.where(np.minimum(-lowest, highest) > noise, sizes, least)  # no splitting resolves a change of sign
     allowed: Array = np.maximum(np.maximum(least, floor) * accuracy.tolerance, values[:, 1].min(axis=1) / 256)
     return allowed
 
@@ -99,6 +106,7 @@ def _cuts(drawn: Sample, unfit: Array, graded: bool) -> Array:
     lengths = ends - starts
     cuts = [starts + lengths * fmpq(3, 8), ends - lengths * fmpq(3, 8)]
     if graded:
+        cuts.append(starts[(starts < 0) & (ends > 0)] * 0)  # where monomials vanish
         series = drawn.series[unfit, 0]
         noise = abs(series).sum(axis=1) * 1e-11
         at_start, at_end = abs(series @ (-1) ** np.arange(series.shape[1])) < noise, abs(series.sum(axis=1)) < noise

@@ -1,0 +1,86 @@
+"""Plain nodes multiplied out in the frames of their reals, where each axis lies within [-1, 1].
+
+The digits of exact coefficients grow with every factor, so a polynomial of high degree is expanded in fixed point.
+"""
+
+from typing import NamedTuple
+
+from flint import arb, fmpq, fmpq_mpoly, fmpz_mpoly, fmpz_mpoly_ctx
+
+from fubini.budget import tick
+from fubini.circuits.nodes import Node, Polynomial, Product, children_of, degree
+from fubini.integration.exact.cells import context, times
+from fubini.integration.exact.explicit import Space
+from fubini.integration.floating.faces import Frames
+from fubini.integration.floating.grids import magnitude
+from fubini.walk import postorder
+
+MAX_EXACT_DEGREE = 32
+_BITS = 124
+_TWO = fmpq(2)
+
+
+class _Fixed(NamedTuple):
+    """A polynomial within `error` of `digits * 2**exponent`, the sizes of whose terms add up to at most `size`."""
+
+    digits: fmpz_mpoly
+    exponent: int
+    size: arb
+    error: arb
+
+    def rounded(self) -> "_Fixed":
+        return self.at(magnitude(self.size.upper().fmpq()) - _BITS) if self.digits else self
+
+    def at(self, exponent: int) -> "_Fixed":
+        shift = exponent - self.exponent
+        if shift <= 0:
+            return self._replace(digits=self.digits * 2**-shift, exponent=exponent)
+        lost = len(self.digits) * arb(2) ** exponent
+        return _Fixed(self.digits // 2**shift, exponent, self.size + lost, self.error + lost)
+
+    def times(self, other: "_Fixed") -> "_Fixed":
+        error = self.error * (other.size + other.error) + other.error * self.size
+        return _Fixed(times(self.digits, other.digits), self.exponent + other.exponent, self.size * other.size, error)
+
+    def plus(self, other: "_Fixed") -> "_Fixed":
+        exponent = max(self.exponent, other.exponent)
+        left, right = self.at(exponent), other.at(exponent)
+        return _Fixed(left.digits + right.digits, exponent, left.size + right.size, left.error + right.error)
+
+
+class Expansions:
+    """The expansions of the plain nodes of a space."""
+
+    def __init__(self, space: Space, frames: Frames) -> None:
+        self.space, self.ring = space, context(len(frames))
+        moved = [origin + _TWO**unit * t for (origin, unit), t in zip(frames, self.ring.gens())]
+        self._axes = moved if any(origin or unit for origin, unit in frames) else None
+        self._degrees: dict[Node, int] = {}
+        self._fixed: dict[Node, _Fixed] = {}
+
+    def polynomial(self, plain: Node) -> tuple[fmpq_mpoly, arb]:
+        """Return a node's polynomial, and a bound on its error."""
+        if degree(plain, self._degrees) <= MAX_EXACT_DEGREE:
+            return self._exact(plain), arb(0)
+        for node in postorder((plain,), children_of, self._fixed):
+            tick()
+            self._fixed[node] = self._expand(node)
+        digits, exponent, _, error = self._fixed[plain]
+        return fmpq_mpoly(digits, self.ring) * _TWO**exponent, error
+
+    def _exact(self, plain: Node) -> fmpq_mpoly:
+        polynomial = self.space.polynomial(plain)
+        return polynomial.compose(*self._axes) if self._axes else polynomial
+
+    def _expand(self, node: Node) -> _Fixed:
+        if type(node) is Polynomial:
+            terms = self._exact(node).to_dict()
+            size = sum(map(abs, terms.values()), fmpq(0))
+            exponent = magnitude(size) - _BITS
+            digits = {monomial: (c / _TWO**exponent).floor() for monomial, c in terms.items()}
+            lost = len(terms) * arb(2) ** exponent
+            return _Fixed(fmpz_mpoly_ctx.from_context(self.ring).from_dict(digits), exponent, size + lost, lost)
+        total, *others = [self._fixed[child] for child in node.children]
+        for other in others:
+            total = (total.times(other) if type(node) is Product else total.plus(other)).rounded()
+        return total

@@ -1,0 +1,46 @@
+"""Weights whose terms cannot cancel, which floats evaluate with a small *relative* error, also near their zeros."""
+
+from typing import Any
+
+import numpy as np
+
+from fubini.integration.exact.lines import Line
+from fubini.integration.floating.grids import rounded
+from fubini.integration.floating.series import Array, Rule
+
+_MAX_DEGREE, _MAX_PIECES = 12, 8
+_RANGE = 1e15  # of coefficients and bounds, within which no term overflows
+
+
+class Monomials:
+    """A line as a factor of a curve. It is evaluated on the product's grid, and never fitted on its own."""
+
+    exponent = 0
+
+    def __init__(self, line: Line, coefficients: Array) -> None:
+        self.points, self.coefficients, self.terms = np.array(line.points, object), coefficients, coefficients.shape[1]
+
+    @classmethod
+    def of(cls, line: Line, dtype: Any) -> "Monomials | None":
+        """Return a line in this form, if it is small and none of its terms is ever negative."""
+        terms = line.degree + 1
+        if not 0 < terms <= _MAX_DEGREE + 1 or len(line.polynomials) > _MAX_PIECES:
+            return None
+        rows = [[*polynomial.coeffs(), *[0] * (terms - len(polynomial))] for polynomial in line.polynomials]
+        sizes = [float(c) for row in rows for c in row if c] + [max(-float(line.points[0]), float(line.points[-1]))]
+        if not 1 / _RANGE < min(sizes) <= max(sizes) < _RANGE:
+            return None
+        if any(start < 0 and any(row[1::2]) for start, row in zip(line.points, rows)):
+            return None
+        return cls(line, rounded(rows, dtype))
+
+    def resample(self, points: Array, widths: Array, ranks: Array, nodes: Rule) -> tuple[Array, Array]:
+        """Do as `Curve.resample` does."""
+        coefficients = self.coefficients.repeat(ranks[1:] - ranks[:-1], axis=0)
+        ends = rounded(points, widths.dtype)[:, None]
+        x = ends[:-1] * nodes.fractions[::-1] + ends[1:] * nodes.fractions
+        values = 0 * x + coefficients[:, -1:]
+        for k in reversed(range(self.terms - 1)):
+            values = values * x + coefficients[:, k, None]
+        shares = np.array([[1], [2 * self.terms * np.finfo(widths.dtype).eps]], widths.dtype)
+        return values[:, None] * shares, coefficients.any(axis=1)
