@@ -51,7 +51,7 @@ class Couplings:
                     self._forms[term.form] = None
                 elif len(reals) > 1:
                     mixes = mixes or type(term) is not Atom
-                    if len(reals) <= max_tied:
+                    if type(term) is Atom or len(reals) <= max_tied:
                         self.ties[reals] = None
         if mixes and not factor.is_formula:
             reals = tuple([name for name, is_real in names.items() if is_real])

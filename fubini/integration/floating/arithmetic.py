@@ -33,10 +33,11 @@ def multiply(left: Curve, right: Curve | Monomials, accuracy: Accuracy) -> Curve
     """Return a product."""
 
     def sample(extra: Array) -> Sample:
-        points, widths, ((f, f_alive), (g, g_alive)) = _together(left, right, extra, left.terms + right.terms - 1)
+        points, widths, ((f, i), (g, j)) = _together(left, right, extra, left.terms + right.terms - 1)
         values, f, g = f * g, abs(f), abs(g)
-        values[:, 1] = (f[:, 0] + f[:, 1]) * g[:, 1] + f[:, 1] * g[:, 0]
-        return Sample.at_nodes(points, widths, values, f_alive & g_alive, left.exponent + right.exponent)
+        noise = (left.noise[i, None] * g[:, 0] + right.noise[j, None] * f[:, 0]).max(axis=1, keepdims=True)
+        values[:, 1] = (f[:, 0] + f[:, 1]) * g[:, 1] + f[:, 1] * g[:, 0] + noise
+        return Sample.at_nodes(points, widths, values, left.alive[i] & right.alive[j], left.exponent + right.exponent)
 
     return fit(left.name, sample, accuracy)
 
@@ -48,9 +49,9 @@ def add(left: Curve, right: Curve, accuracy: Accuracy) -> Curve:
     exponent = max(left.exponent, right.exponent)
 
     def sample(extra: Array) -> Sample:
-        points, widths, ((f, f_alive), (g, g_alive)) = _together(left, right, extra, max(left.terms, right.terms))
+        points, widths, ((f, i), (g, j)) = _together(left, right, extra, max(left.terms, right.terms))
         values = np.ldexp(f, left.exponent - exponent) + np.ldexp(g, right.exponent - exponent)
-        return Sample.at_nodes(points, widths, values, f_alive | g_alive, exponent)
+        return Sample.at_nodes(points, widths, values, left.alive[i] | right.alive[j], exponent)
 
     return fit(left.name, sample, accuracy)
 
@@ -59,10 +60,10 @@ def crop(curve: Curve, bounds: Interval, accuracy: Accuracy) -> Curve:
     """Return a curve on narrower bounds."""
 
     def sample(extra: Array) -> Sample:
-        points, widths, ranks, values, alive = curve.refined(
+        points, widths, ranks, values, pieces = curve.refined(
             np.array([*bounds, *extra]), rule(curve.terms, curve.dtype)
         )
-        kept = slice(*ranks[:2])
+        kept, alive = slice(*ranks[:2]), curve.alive[pieces]
         return Sample.at_nodes(points[ranks[0] : ranks[1] + 1], widths[kept], values[kept], alive[kept], curve.exponent)
 
     return fit(curve.name, sample, accuracy)

@@ -37,7 +37,7 @@ class Curve:
     def dtype(self) -> Any:
         return self.series.dtype
 
-    @property
+    @cached_property
     def alive(self) -> Array:
         """Whether each piece may differ from zero."""
         return self.series[:, 1, 0] > 0
@@ -53,13 +53,21 @@ class Curve:
         series = self.series[::order] * order ** np.arange(self.terms)
         return Curve(self.name, points, rounded(np.diff(points), self.dtype), series, self.exponent)
 
+    @cached_property
+    def noise(self) -> Array:
+        """The rounding error of evaluating each piece.
+
+        Unlike the rest of the error, it is no polynomial: where it is multiplied by something that vanishes, it still
+        spreads from the nodes over the whole of the new piece.
+        """
+        return abs(self.series[:, 0]).dot(rule(self.terms, self.dtype).rounding)  # type: ignore[no-any-return]
+
     def resample(self, points: Array, widths: Array, ranks: Array, nodes: Rule) -> tuple[Array, Array]:
-        """Return values and errors at the nodes of a finer grid, where `ranks` are this one, and the pieces alive."""
+        """Return values and errors at the nodes of a finer grid, where `ranks` are this one, and their own pieces."""
         if len(points) == len(self.points):
-            return transform(self.series, nodes.to_values[: self.terms]), self.alive
+            return transform(self.series, nodes.to_values[: self.terms]), np.arange(len(widths))
         pieces, before, after = place(points, widths, ranks[:-1], ranks[1:], nodes.fractions)
-        series = self.series[pieces]
-        return evaluate(series, (before - after) / (before + after)), series[:, 1, 0] > 0
+        return evaluate(self.series[pieces], (before - after) / (before + after)), pieces
 
     def refined(self, extra: Array, nodes: Rule) -> tuple[Array, Array, Array, Array, Array]:
         """Add breakpoints. Return the points, the widths, the ranks of the new ones, and what `resample` does."""

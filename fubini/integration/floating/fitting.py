@@ -13,7 +13,7 @@ from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.series import Array, chebyshev, rule, transform
 
 _MAX_SPLITTINGS = 400
-_FINEST = 1e-60  # of the whole range: a narrower piece keeps its error rather than be graded further
+FINEST = 1e-60  # of the whole range: a narrower piece keeps its error rather than be graded further
 _MAX_PIECES = 500_000
 _MERGE_ROUNDS = 3
 _GRADING = np.array([fmpq(1, 8**k) for k in range(1, 13)], object)
@@ -51,7 +51,7 @@ def fit(name: str, sample: Callable[[Array], Sample], accuracy: Accuracy) -> Cur
         allowed = _allowance(drawn.series, tails[:, 0, 0], peak, accuracy)
         terms, unfit = _truncation(tails, np.maximum(allowed, 8 * rounding), accuracy.terms, attempt)
         if accuracy.graded:
-            unfit = (unfit | (rounding > allowed)) & (drawn.widths > drawn.widths.sum() * _FINEST)
+            unfit = (unfit | (rounding > allowed)) & (drawn.widths > drawn.widths.sum() * FINEST)
         if unfit is False or not np.any(unfit):
             series = drawn.series[:, :, :terms].copy()
             series[:, 1, 0] += tails[:, 0, terms] + tails[:, 1, terms] + rounding

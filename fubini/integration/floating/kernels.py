@@ -16,9 +16,9 @@ _TWO = fmpq(2)
 class Kernel:
     """Disjoint cells of two reals as bands, each with its coefficients of `u**j * v**k` in the frames of x and y.
 
-    The coefficients come in channels: the weight, and its absolute value, which carries a curve's error. If terms can
-    cancel, a third has the absolute value of each term, to bound the rounding; and the error too, where the weight
-    changes sign.
+    The coefficients come in three channels. The first has the weight. The second has its absolute value, to carry a
+    curve's error. The third has the absolute value of each term, to bound the rounding; if the weight changes sign,
+    the second is the same.
     """
 
     def __init__(self, cells: Cells, axis: int, dtype: Any) -> None:
@@ -31,12 +31,10 @@ class Kernel:
         weights = self._coefficients(cells, axis).repeat(list(map(len, by_cell)), axis=0)
         odd_powers = weights[:, 1::2].any() and cells.box[x][0] < self.frames[0][0]
         odd_powers = odd_powers or (weights[:, :, 1::2].any() and cells.box[self.y][0] < self.frames[1][0])
-        self.keeps_sign, channels = True, [weights, weights]
-        if odd_powers or weights.min() < 0:
-            signs = self._signs(weights)
-            self.keeps_sign = bool(signs.all())
-            channels = [weights, weights * signs[:, None, None] * self.keeps_sign, abs(weights)]
-        self.weights = np.array(channels).transpose(1, 0, 2, 3)
+        signs = self._signs(weights) if odd_powers or weights.min() < 0 else np.ones(len(weights))
+        self.keeps_sign = bool(signs.all())
+        absolute = weights * signs[:, None, None] if self.keeps_sign else abs(weights)
+        self.weights = np.array([weights, absolute, abs(weights)]).transpose(1, 0, 2, 3)
 
     def _coefficients(self, cells: Cells, axis: int) -> Array:
         frames = self.frames[::-1] if axis else self.frames
@@ -74,5 +72,5 @@ class Kernel:
         """Return the powers of u (0) or of v (1) at the nodes of a grid, by piece, channel, power and node."""
         ends = self.in_frame(points, which)[:, None]
         values = ends[:-1] * nodes.fractions[::-1] + ends[1:] * nodes.fractions
-        signed = powers(values, self.weights.shape[2 + which]).transpose(1, 0, 2)
-        return signed[:, None] if self.weights.shape[1] == 2 else np.stack([signed, signed, abs(signed)], axis=1)
+        signed = powers(values, self.weights.shape[2 + which])
+        return np.array([signed, signed if self.keeps_sign else abs(signed), abs(signed)]).transpose(2, 0, 1, 3)

@@ -4,18 +4,21 @@ On a band, the integral from the lower side to the upper one is the rest of one 
 start of another. These are added and never subtracted, so a tiny result is as accurate as a large one.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from flint import fmpq
 
 from fubini.integration.exact.bands import Side
 from fubini.integration.floating.accuracy import Accuracy
 from fubini.integration.floating.curves import Curve
-from fubini.integration.floating.fitting import Sample, fit
+from fubini.integration.floating.fitting import FINEST, NO_POINTS, Sample, fit
 from fubini.integration.floating.grids import overlay, place, rounded
 from fubini.integration.floating.kernels import Kernel
 from fubini.integration.floating.series import Array, evaluate, gauss, rule, transform
 from fubini.model.polytopes import Halfspace
+from fubini.model.terms import Interval
 
 
 class _Crossings(NamedTuple):
@@ -30,23 +33,20 @@ class _Crossings(NamedTuple):
 class _Moments:
     """A curve times the powers of u, cut at the corners of a kernel's bands."""
 
-    def __init__(self, kernel: Kernel, curve: Curve) -> None:
-        degrees = sum(kernel.weights.shape[2:])
+    def __init__(self, kernel: Kernel, curve: Curve, cuts: Array) -> None:
         self.kernel, self.exponent = kernel, curve.exponent + kernel.exponent
-        self.nodes = nodes = rule(curve.terms + degrees - 1, curve.dtype)
-        self.points, widths, corners, values, alive = curve.refined(kernel.corners, nodes)
-        self.corners: list[list[list[int]]] = corners.reshape(-1, 2, 2).tolist()
-        rounding = abs(values[:, :1]) * (np.finfo(curve.dtype).eps * degrees)
-        if kernel.weights.shape[1] == 2:
-            values[:, 1:] += rounding
-        else:
-            values = np.concatenate([values, rounding + abs(values[:, 1:]) * (not kernel.keeps_sign)], axis=1)
-        moments = values[:, :, None] * kernel.monomials(self.points, 0, nodes)
+        self.nodes = nodes = rule(curve.terms + sum(kernel.weights.shape[2:]) - 1, curve.dtype)
+        self.points, widths, ranks, values, pieces = curve.refined(np.concatenate([kernel.corners, cuts]), nodes)
+        self.corners: list[list[list[int]]] = ranks[: len(kernel.corners)].reshape(-1, 2, 2).tolist()
+        monomials = kernel.monomials(self.points, 0, nodes)
+        moments = np.empty(monomials.shape, curve.dtype)
+        np.multiply(values[:, :, None], monomials[:, :2], out=moments[:, :2])
+        moments[:, 2] = np.maximum(monomials[:, 2, :, :1], monomials[:, 2, :, -1:]) * curve.noise[pieces, None, None]
         self.values = moments.reshape(len(widths), -1, len(nodes.nodes))
         self.masses = np.zeros((len(widths) + 1, self.values.shape[1]), curve.dtype)  # a range may end after the last
         self.masses[:-1] = transform(self.values, nodes.weights) * widths[:, None]
         self.alive_before = np.zeros(len(widths) + 1, np.intp)
-        alive.cumsum(out=self.alive_before[1:])
+        curve.alive[pieces].cumsum(out=self.alive_before[1:])
         self.lines = self._sloped_lines()
 
     def _sloped_lines(self) -> list[tuple[Side, Array]]:
@@ -72,8 +72,7 @@ class _Moments:
         values, row = np.zeros((len(widths), *by_band.shape[1:]), kernel.dtype), 0
         for start, end in spans:
             values[start:end] += by_band[row : (row := row + end - start)]
-        if values.shape[1] == 3:
-            values[:, 1] = abs(values[:, 1]) + abs(values[:, 2])
+        values[:, 1] += values[:, 2].max(axis=1, keepdims=True)
         alive = np.zeros(len(widths), bool)
         alive[pieces[reached]] = True
         return Sample.at_nodes(points, widths, values[:, :2], alive, self.exponent)
@@ -135,4 +134,13 @@ class _Moments:
 
 def message(kernel: Kernel, curve: Curve, accuracy: Accuracy) -> Curve:
     """Return the integral over x of `kernel(x, y) * curve(x)`."""
-    return fit(kernel.y, _Moments(kernel, curve).sample, accuracy)
+    graded = accuracy.graded and kernel.weights.shape[2] > 1
+    cuts = _towards(kernel.frames[0][0], curve.bounds, accuracy.floor) if graded else NO_POINTS
+    return fit(kernel.y, _Moments(kernel, curve, cuts).sample, accuracy)
+
+
+def _towards(origin: fmpq, bounds: Interval, floor: float) -> Array:
+    """Return points that close in on the origin, where the powers of u vanish."""
+    steps = math.ceil(-math.log(max(floor, FINEST**2), 8) / 2)
+    ends = [end for end in bounds if end != origin] if bounds[0] <= origin <= bounds[1] else []
+    return np.array([origin + (end - origin) / 8**k for end in ends for k in range(1, steps)], object)

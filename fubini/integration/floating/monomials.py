@@ -19,6 +19,7 @@ class Monomials:
 
     def __init__(self, line: Line, coefficients: Array) -> None:
         self.points, self.coefficients, self.terms = np.array(line.points, object), coefficients, coefficients.shape[1]
+        self.alive, self.noise = coefficients.any(axis=1), np.zeros(len(coefficients))
 
     @classmethod
     def of(cls, line: Line, dtype: Any) -> "Monomials | None":
@@ -36,11 +37,12 @@ class Monomials:
 
     def resample(self, points: Array, widths: Array, ranks: Array, nodes: Rule) -> tuple[Array, Array]:
         """Do as `Curve.resample` does."""
-        coefficients = self.coefficients.repeat(ranks[1:] - ranks[:-1], axis=0)
+        pieces = np.arange(len(ranks) - 1).repeat(ranks[1:] - ranks[:-1])
+        coefficients = self.coefficients[pieces]
         ends = rounded(points, widths.dtype)[:, None]
         x = ends[:-1] * nodes.fractions[::-1] + ends[1:] * nodes.fractions
         values = 0 * x + coefficients[:, -1:]
         for k in reversed(range(self.terms - 1)):
             values = values * x + coefficients[:, k, None]
         shares = np.array([[1], [2 * self.terms * np.finfo(widths.dtype).eps]], widths.dtype)
-        return values[:, None] * shares, coefficients.any(axis=1)
+        return values[:, None] * shares, pieces
