@@ -14,7 +14,7 @@ from benchmarks.worker import Failure, Stopwatch, measure
 
 SHAPES = ["path", "star", "tree"]
 STAGES = ["read", "compile", "integrate", "marginals", "save", "load", "sample"]
-SAMPLES = 100
+SAMPLES = MARGINALS = 100
 
 Results = dict[tuple[str, int], Stopwatch]
 
@@ -23,7 +23,7 @@ def time_stages(path: Path, names: list[str], saved: Path) -> Stopwatch:
     watch = Stopwatch()
     _, circuit = read_and_compile(path, watch)
     watch.start("marginals")
-    for name in names:
+    for name in names[:: max(len(names) // MARGINALS, 1)]:
         circuit.marginal(name).cdf(0.5)
     watch.start("save")
     circuit.save(saved)

@@ -189,9 +189,9 @@ class Engine:
 
     def density(self, name: str, level: int) -> Line | Curve:
         """Return the unnormalised marginal density of an integrated real."""
+        self._forget()
         if self.outside(level).are_local([name]):
             return self.outside(level).density(name)
-        self._forget()
         integrator = self.integrator(level)
         return as_density(
             integrator.algebra, integrator.value(self.search(self.problem.factors, kept=[name]).compile()), name
@@ -218,6 +218,8 @@ class Engine:
 
     def _forget(self) -> None:
         """Drop what queries have left behind once it outweighs the circuit, so that memory stays bounded."""
+        for outside in self._outsides.values():
+            outside.trim()
         remembered = len(self.builder.table) + (self._search.size if self._search else 0) // 8
         if remembered <= 3 * len(self.own.table) + len(self.problem.factors) + _SPARE_NODES:
             return

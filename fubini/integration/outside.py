@@ -5,7 +5,7 @@ Only the outside values on the way to a query are computed, and each of them onc
 
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from flint import arb, fmpq
 
@@ -19,7 +19,10 @@ from fubini.integration.integrator import Integrator, operands
 from fubini.integration.regions import Region
 from fubini.walk import postorder
 
+V = TypeVar("V", bound=Value)
+
 _UNIT = fmpq(1)
+_MAX_PIECES = 600_000  # about 250 MB
 
 
 class _Scaled(NamedTuple):
@@ -37,12 +40,26 @@ class Outside:
         self.parents: dict[Node, list[tuple[Node, int]]] = {}
         self.homes: dict[str, list[Node]] = {}
         self.regions: dict[Node, set[str]] = {}  # the variables of each closed region, which the pass does not enter
-        self._outside: dict[Node, _Scaled] = {root: _Scaled(_UNIT, _UNIT)}
-        self._shares: dict[tuple[Node, int], _Scaled] = {}
-        self._densities: dict[str, Line | Curve] = {}
+        self.root = root
+        self._clear()
         for node in postorder((root,), self._enter):
             for name in self.regions.get(node) or _bound_at(node):
                 self.homes.setdefault(name, []).append(node)
+
+    def _clear(self) -> None:
+        self._outside: dict[Node, _Scaled] = {self.root: _Scaled(_UNIT, _UNIT)}
+        self._shares: dict[tuple[Node, int], _Scaled] = {}
+        self._densities: dict[str, Line | Curve] = {}
+        self._pieces = 0
+
+    def trim(self) -> None:
+        """Start afresh if the values kept are too many. Each leaf of a large star has one as big as its hub's."""
+        if self._pieces > _MAX_PIECES:
+            self._clear()
+
+    def _kept(self, value: V) -> V:
+        self._pieces += len(value.points) if isinstance(value, Line | Curve) else 1
+        return value
 
     def _enter(self, node: Node) -> Sequence[Node]:
         tick()
@@ -84,7 +101,7 @@ class Outside:
                 factors += map(self.integrator.value, below[:index] + below[index + 1 :])
             rounded = [factor for factor in factors if isinstance(factor, arb)]
             share = self.algebra.contract([f for f in factors if not isinstance(f, arb)], scope - below[index].scope)
-            self._shares[parent, index] = _Scaled(math.prod(rounded, start=number), share)
+            self._shares[parent, index] = _Scaled(math.prod(rounded, start=number), self._kept(share))
         return self._shares[parent, index]
 
     def _complement(self, node: Convolution, index: int) -> Line | Curve:
@@ -107,7 +124,7 @@ class Outside:
         """Return the unnormalised marginal density of a local real."""
         if name not in self._densities:
             parts = [self._density_at(home, name) for home in self.homes.get(name, ())]
-            self._densities[name] = as_density(self.algebra, self.algebra.sum(parts), name)
+            self._densities[name] = self._kept(as_density(self.algebra, self.algebra.sum(parts), name))
         return self._densities[name]
 
     def _density_at(self, home: Node, name: str) -> Value:

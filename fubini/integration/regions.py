@@ -153,6 +153,7 @@ class Region:
             if vertices > _BATCH_VERTICES:
                 yield list(batch.values())
                 batch, vertices = {}, 0
+                self.space.splits.clear()
         yield list(batch.values())
 
 

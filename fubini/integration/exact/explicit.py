@@ -9,7 +9,7 @@ from fubini.budget import tick
 from fubini.circuits.nodes import ONE, ZERO, Decision, Node, Polynomial, Product, Sum, children_of
 from fubini.integration.exact.cells import Cells, context, times
 from fubini.model.polytopes import Polytope, cuboid, halfspace_of, split
-from fubini.model.terms import Box
+from fubini.model.terms import Atom, Box
 from fubini.walk import Recursion, postorder, run
 
 Partition = list[tuple[Polytope, Node]]
@@ -21,6 +21,7 @@ class Space:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
         self.expanded: dict[Node, fmpq_mpoly] = {}
+        self.splits: dict[tuple[Polytope, Atom], tuple[Polytope | None, Polytope | None]] = {}
         self._combined: dict[tuple[type, Node, Node], Node] = {}
 
     def polynomial(self, plain: Node) -> fmpq_mpoly:
@@ -64,8 +65,10 @@ class Space:
 
     def sides(self, decision: Decision, polytope: Polytope) -> Partition:
         """Return the parts of a polytope that lead to each child of a decision."""
-        parts = split(polytope, halfspace_of(decision.atom, self.names))
-        return [(part, child) for part, child in zip(parts, decision.children) if part]
+        key = polytope, decision.atom
+        if key not in self.splits:
+            self.splits[key] = split(polytope, halfspace_of(decision.atom, self.names))
+        return [(part, child) for part, child in zip(self.splits[key], decision.children) if part]
 
     def partition(self, node: Node, polytope: Polytope) -> Partition:
         """Cut a polytope into cells on each of which an explicit node is a plain one."""
