@@ -106,7 +106,8 @@ class Engine:
     def _reusable(self, level: int) -> dict[Node, Value]:
         """Return the values that a new level starts with: a related circuit's for the first, and then exact ones."""
         if not level:
-            inherited, self.inherited, own = self.inherited, {}, set(self.own.table.values() if self.inherited else ())
+            inherited, self.inherited = self.inherited, {}
+            own = set(self.own.table.values()) if inherited else set()
             return {node: value for node, value in inherited.items() if node in own}
         first = self._integrators[0].values if 0 in self._integrators else {}
         return {node: value for node, value in first.items() if isinstance(value, fmpq | Line | Cells)}
@@ -143,12 +144,17 @@ class Engine:
 
     def integrals(self, weights: Sequence[Term]) -> list[Number]:
         """Return the value of the circuit times each of some restated formulas or weights."""
-        batches = (weights[start : start + _BATCH] for start in range(0, len(weights), _BATCH))
-        return [self.accurately(compute) for batch in batches for compute in self.computations(batch)]
+        results = []
+        for start in range(0, len(weights), _BATCH):
+            self.tidy()
+            results += [self.accurately(compute) for compute in self.computations(weights[start : start + _BATCH])]
+        return results
 
     def computations(self, weights: Sequence[Term]) -> list[Callable[[int], Any]]:
-        """Return for each weight a function from a level to the value of the circuit times that weight."""
-        self._forget()
+        """Return for each weight a function from a level to the value of the circuit times that weight.
+
+        They are valid until the next `tidy`.
+        """
         ways = [self._local(weight) or self._compile_with(weight) for weight in weights]
         if self.spread is not serial:
             next(self.attempts(lambda level: self._values([way for way in ways if isinstance(way, Node)], level)))
@@ -189,13 +195,11 @@ class Engine:
 
     def density(self, name: str, level: int) -> Line | Curve:
         """Return the unnormalised marginal density of an integrated real."""
-        self._forget()
+        self.tidy()
         if self.outside(level).are_local([name]):
             return self.outside(level).density(name)
-        integrator = self.integrator(level)
-        return as_density(
-            integrator.algebra, integrator.value(self.search(self.problem.factors, kept=[name]).compile()), name
-        )
+        integrator, root = self.integrator(level), self.search(self.problem.factors, kept=[name]).compile()
+        return as_density(integrator.algebra, integrator.value(root), name)
 
     def slice(self, name: str, value: fmpq) -> Number:
         """Return the unnormalised marginal density of an integrated real at one point."""
@@ -216,7 +220,7 @@ class Engine:
         value = integrator.value(engine.search(factors, kept=[name]).compile())
         return as_density(integrator.algebra, value, name)  # type: ignore[return-value]
 
-    def _forget(self) -> None:
+    def tidy(self) -> None:
         """Drop what queries have left behind once it outweighs the circuit, so that memory stays bounded."""
         for outside in self._outsides.values():
             outside.trim()

@@ -40,6 +40,7 @@ def _in_regions(engine: Engine, weights: Sequence[Term]) -> Sequence[Number | No
 
 
 def _integral(engine: Engine, weight: Term) -> Number:
+    engine.tidy()
     compute, size = _computation(engine, weight), functools.cache(lambda: _size(engine, weight))
     for level, number in engine.attempts(compute):
         if is_accurate(number):

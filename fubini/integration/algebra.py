@@ -30,11 +30,11 @@ from fubini.model.terms import Box, Interval
 Number: TypeAlias = fmpq | arb
 Value: TypeAlias = fmpq | arb | Line | Curve | Cells | Enclosure
 
-_PATIENCE, _WIDE_PATIENCE = 24, 400
-_OVERHEAD_BITS = 64
-_BITS_PER_PIECE = 6000
-_MAX_LATTICE = 50_000
-_MAX_BITS = 20_000_000
+_PATIENCE, _WIDE_PATIENCE = 24, 400  # pieces
+_BITS_PER_PIECE = 6000  # a line with more is as costly as one with more pieces
+_OVERHEAD_BITS = 64  # what a coefficient costs however short it is
+_MAX_BITS = 20_000_000  # in any line that is not rounded
+_MAX_LATTICE = 50_000  # points
 _MANY_TERMS = 12  # overlapping cells in a plane that are worth an overlay
 _MAX_KERNEL_DEGREE = 24  # beyond it, monomials in floats cancel too much
 
@@ -183,11 +183,8 @@ class Algebra:
             return density.integral()  # type: ignore[no-any-return]
         kernel = self.product(wide)
         if isinstance(kernel, Cells):
-            return (
-                self.message(kernel, density if narrow else constant_line(name, kernel.box[name]))
-                if kernel.terms
-                else fmpq(0)
-            )
+            density = density if narrow else constant_line(name, kernel.box[name])
+            return self.message(kernel, density) if kernel.terms else fmpq(0)
         exact = Algebra(self.box, None)  # this one would round a heavy line, which an enclosure cannot hold
         return self._enclosed(lambda *parts: exact._integrate(list(parts), name), kernel, *narrow)
 

@@ -94,6 +94,7 @@ def factorize(terms: Iterable[Term]) -> list[Term]:
                 continue
             formulas.add(term)
         if parts := _parts(term):
+            tick()
             pending += parts[::-1]
         else:
             factors.append(shared(term))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from flint import arb, fmpq, fmpq_poly, fmpz_poly
 
-from fubini.budget import tick
+from fubini.budget import reserve, tick
 from fubini.integration.exact.lines import NOTHING, Line
 from fubini.integration.floating.accuracy import Accuracy
 from fubini.integration.floating.curves import Curve
@@ -92,6 +92,7 @@ def scale(curve: Curve, factor: fmpq | arb) -> Curve:
 def to_curve(line: Line, accuracy: Accuracy) -> Curve:
     """Round a line."""
     own, terms, dtype = np.array(line.points, object), max(line.degree, 0) + 1, accuracy.dtype
+    reserve(24 * terms**2)
     centred: dict[tuple[int, int], tuple[list[Any], int]] = {}  # by the identity of the ends, which splitting keeps
 
     def sample(extra: Array) -> Sample:
