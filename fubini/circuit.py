@@ -275,6 +275,7 @@ def compile(
     exact: bool = False,
     max_width: int | None = None,
     literals: int | None = None,
+    sdd: bool = False,
     timeout: float | None = None,
     memory_limit: float | None = None,
     executor: "Executor | None" = None,
@@ -287,6 +288,7 @@ def compile(
         exact: Answer in `Fraction`s.
         max_width: If the circuit would be wider, rewrite the model by ReCoIn, which makes the answers approximate.
         literals: ReCoIn's thresholds for each cut. By default they are added until the answers stop moving.
+        sdd: Compile the clauses over Booleans with PySDD, from the extra `sdd`. It can be faster if they are dense.
         timeout: Seconds allowed to this call, and to each later call on the circuit.
         memory_limit: Bytes by which the process may grow during a call. The default is 2 GiB.
         executor: A `concurrent.futures.Executor` for independent components, cells and queries.
@@ -306,7 +308,7 @@ def compile(
         None if literals is None else whole_number("literals", literals, 0),
     )
     settings = Settings(timeout, memory_limit, executor, progress)
-    compilation = Compilation(options, settings.spread)
+    compilation = Compilation(options, settings.spread, bool(sdd))
     with settings.call(compilation.width):
         contents = compilation.build(model, {})
         return _circuit(contents, contents.total(), settings)

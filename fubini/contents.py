@@ -11,6 +11,7 @@ from flint import fmpq
 from fubini import recoin
 from fubini.answers import centre
 from fubini.budget import begin
+from fubini.compiler.from_sdd import compile_with_sdd
 from fubini.compiler.measure import within
 from fubini.compiler.problem import flattening_equalities, prepare
 from fubini.compiler.smt import is_satisfiable
@@ -122,8 +123,10 @@ class Contents:
 class Compilation:
     """The work of making one circuit's contents. It knows the width as soon as it can, for errors to quote."""
 
-    def __init__(self, options: Options, spread: Spread) -> None:
-        self.options, self.spread = options, spread
+    def __init__(self, options: Options, spread: Spread, sdd: bool = False) -> None:
+        if sdd and options.max_width is not None:
+            raise FubiniError("sdd cannot go with max_width, which needs the default compiler: drop one of the two")
+        self.options, self.spread, self.sdd = options, spread, sdd
         self.engine: Engine | None = None
 
     def width(self) -> int | None:
@@ -136,6 +139,9 @@ class Compilation:
         exact, max_width, literals = self.options
         problem = prepare(model, observed)
         self.engine = like.derive(problem) if like else Engine(problem, exact, spread=self.spread)
+        if self.sdd:
+            root = compile_with_sdd(problem, self.engine.builder)
+            return Contents(model, observed, self.options, self.engine.adopt(root))
         if max_width is None:
             return Contents(model, observed, self.options, self.engine.compile())
         if self.engine.compile_within(max_width):

@@ -1,6 +1,7 @@
-"""The SDD of a support, against the cells that brute force finds."""
+"""The SDD of a support, against the cells that brute force finds, and compiling through an SDD."""
 
 import os
+import random
 import sys
 from importlib.util import find_spec
 from itertools import product
@@ -8,12 +9,18 @@ from itertools import product
 import pytest
 from hypothesis import given, settings
 
+import fubini
+from fubini.circuits.nodes import ZERO
+from fubini.cli import main
+from fubini.compiler import vtrees
 from fubini.compiler.problem import prepare
 from fubini.compiler.sdd import to_sdd
 from fubini.errors import FubiniError
+from fubini.model.evaluation import evaluate
 from fubini.model.model import Model
 from fubini.model.terms import FALSE
 from tests import oracle
+from tests.test_properties import bound_variables
 
 needs_pysdd = pytest.mark.skipif(find_spec("pysdd") is None, reason="needs the extra `sdd`")
 SQUARE = {"x": (0, 1), "y": (0, 1)}
@@ -43,6 +50,8 @@ def test_without_pysdd_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pysdd.sdd", None)
     with pytest.raises(FubiniError, match=r"\.\[sdd\]"):
         sdd_of("a or b")
+    with pytest.raises(FubiniError, match=r"\.\[sdd\]"):
+        fubini.compile(Model("x < y", bounds=SQUARE), sdd=True)
 
 
 @needs_pysdd
@@ -102,3 +111,87 @@ def test_pysdd_reads_the_files_back(tmp_path, support, count):
 def test_a_missing_folder_is_an_error(tmp_path):
     with pytest.raises(FubiniError, match="cannot write"):
         sdd_of("a or b").save(tmp_path / "missing" / "model")
+
+
+def clausal_model(seed):
+    """Random clauses over ten Booleans, some of them weighted, and some tied together by reals or by a weight."""
+    rng, names = random.Random(seed), [f"b{i}" for i in range(10)]
+
+    def literals(count):
+        return [rng.choice([name, f"(not {name})"]) for name in rng.sample(names, count)]
+
+    support = [rng.choice([" or ", " or ", " ^ "]).join(literals(3)) for _ in range(rng.randint(2, 9))]
+    support += [f"{b} or {atom}" for b, atom in zip(literals(3), ["x < y", "y < 0.7", "z > 0.4"])]
+    weights = [f"({rng.randint(2, 9)} if {b} else 1)" for b in literals(5)]
+    weights += ["(x + 1 if {} else 2) * (z if {} else 1) * (5 if {} and {} else 1) * 3".format(*literals(4))]
+    return Model(support, " * ".join(weights), bounds=SQUARE | {"z": (0, 1), "unused": (0, 2)}, booleans=names)
+
+
+def check_compilation(model):
+    """Check a circuit's structure, and its answers against the default compiler's."""
+    circuit, expected = fubini.compile(model, exact=True, sdd=True), fubini.compile(model, exact=True)
+    assert circuit.wmi() == expected.wmi()
+    assert circuit.root is ZERO or bound_variables(circuit.root) == {*model.reals, *model.booleans}
+    for name in model.booleans if expected.wmi() else ():
+        assert circuit.marginal(name) == expected.marginal(name)
+    for name in model.reals if expected.wmi() else ():
+        assert circuit.marginal(name).pdf(0.3) == expected.marginal(name).pdf(0.3)
+    return circuit, expected
+
+
+@needs_pysdd
+@pytest.mark.parametrize("seed", range(20))
+def test_compiling_through_an_sdd_changes_no_answer(seed):
+    circuit, expected = check_compilation(clausal_model(seed))
+    for query in ["x + y < 1", "b0 ^ b7", "b3 or x < z"]:
+        assert circuit.wmi(query) == expected.wmi(query)
+
+
+@needs_pysdd
+@pytest.mark.parametrize(
+    ("support", "weight"),
+    [
+        (True, 3),
+        (False, 1),
+        ("x < y", "x + y"),
+        ("a or x < y", "2 if b else x"),
+        (["a", "a or b", "b or c"], 1),
+        (["a or b", "a or x < 0.5", "b or x < y"], 1),
+        (["a or b", "a or not b", "not a or b", "not a or not b"], "x"),
+        (["a or b", "not a or x < y", "not a or y < x"], "1 if b else -3"),
+    ],
+)
+def test_compiling_with_few_booleans_clauses_or_solutions(support, weight):
+    check_compilation(Model(support, weight, bounds=SQUARE))
+
+
+@needs_pysdd
+def test_groups_stay_whole_in_a_vtree_that_was_too_deep(monkeypatch):
+    monkeypatch.setattr(vtrees, "MAX_DEPTH", 1)
+    check_compilation(clausal_model(0))
+
+
+@needs_pysdd
+def test_compiling_a_long_chain():
+    assert fubini.compile(Model([f"b{i} ^ b{i + 1}" for i in range(500)]), sdd=True).wmi() == 2
+
+
+@needs_pysdd
+def test_a_circuit_from_an_sdd_is_saved_conditioned_and_sampled(tmp_path):
+    model = clausal_model(1)
+    fubini.compile(model, sdd=True).save(tmp_path / "model.fubini")
+    circuit, expected = fubini.load(tmp_path / "model.fubini"), fubini.compile(model)
+    assert circuit.condition("b2 or x < z").marginal("b5") == pytest.approx(expected.probability("b5", "b2 or x < z"))
+    sample = circuit.sample(4000, seed=0)
+    assert evaluate([model.support], sample)[0].all()
+    for name in model.booleans:
+        assert sample[name].mean() == pytest.approx(expected.marginal(name), abs=0.04)
+
+
+@needs_pysdd
+@pytest.mark.parametrize("command", ["query", "info"])
+def test_the_command_line_takes_sdd_but_not_with_max_width(tmp_path, capsys, command):
+    clausal_model(1).save(path := tmp_path / "model.json")
+    assert main([command, str(path), "--sdd"]) == 0
+    assert main([command, str(path), "--sdd", "--max-width", "1"]) == 2
+    assert "sdd cannot go with max_width" in capsys.readouterr().err

@@ -105,6 +105,7 @@ def _shared_options(command: ArgumentParser) -> None:
     add("--exact", action="store_true", help="answer in fractions")
     add("--max-width", type=_whole(0), metavar="K", help="approximate by ReCoIn if the circuit would be wider than K")
     add("--literals", type=_whole(0), metavar="N", help="ReCoIn's thresholds for each cut (default: as needed)")
+    add("--sdd", action="store_true", help="compile the clauses over Booleans with PySDD (needs the extra sdd)")
     add = command.add_argument_group("resources").add_argument
     add("--timeout", type=_seconds, metavar="SECONDS", help="the limit on compiling, and on each later step")
     add("--memory-limit", type=_size, metavar="SIZE", help="the limit on growth, such as 500M or 8G (default: 2G)")

@@ -28,6 +28,7 @@ class Source:
 
     def __init__(self, arguments: Namespace) -> None:
         self._options = Options(arguments.exact, arguments.max_width, arguments.literals)
+        self._sdd: bool = arguments.sdd
         self._settings: dict[str, Any] = {
             "timeout": arguments.timeout,
             "memory_limit": arguments.memory_limit,
@@ -53,7 +54,7 @@ class Source:
 
     def circuit(self) -> Circuit:
         """Return the integrated circuit, conditioned on any evidence."""
-        circuit = self._saved or compile(self.model, **self._options._asdict(), **self._settings)
+        circuit = self._saved or compile(self.model, **self._options._asdict(), sdd=self._sdd, **self._settings)
         return circuit.condition(conjoin(self._evidence)) if self._evidence else circuit
 
     def structure(self) -> Structure:
@@ -61,7 +62,7 @@ class Source:
         if self._saved:
             return Structure(self._saved.root, self._saved.report)
         settings = Settings(**self._settings)
-        compilation = Compilation(self._options, settings.spread)
+        compilation = Compilation(self._options, settings.spread, self._sdd)
         with settings.call(compilation.width):
             contents = compilation.build(self.model, {})
         return Structure(contents.engine.root, contents.fit.report if contents.fit else None)

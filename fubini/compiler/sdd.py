@@ -15,7 +15,7 @@ from fubini.budget import begin, tick
 from fubini.compiler.consistency import Node, consistent_part
 from fubini.compiler.equations import unfold
 from fubini.compiler.problem import Problem
-from fubini.compiler.vtrees import shape_of
+from fubini.compiler.vtrees import Shape, shape_of
 from fubini.errors import FubiniError
 from fubini.files import FilePath, as_path, write_atomically
 from fubini.model.formats.printing import show
@@ -67,22 +67,32 @@ def to_sdd(problem: Problem) -> SupportSdd:
 
     Raises `FubiniError` if PySDD is not installed.
     """
-    try:
-        from pysdd.sdd import SddManager, Vtree
-    except ImportError:
-        raise FubiniError("an SDD needs PySDD, which is in the extra `sdd`: pip install '.[sdd]'") from None
     begin("building the SDD")
     formulas = _without_comparisons([factor for factor in problem.factors if factor.is_formula], problem)
     atoms = [term for term in subterms(*formulas) if type(term) is Atom]
     shape, order = shape_of([*atoms, *map(boolean, problem.booleans)] or [TRUE], formulas)
+    manager, literals = manager_of(shape)
+    support = conjunction([TRUE, *formulas], literals, manager)
+    node = consistent_part(support, {atom: literals[atom] for atom in atoms}, problem.box, order)
+    return SupportSdd(node, manager, manager.vtree_copy(), dict(enumerate(map(show, literals), 1)))
+
+
+def import_pysdd() -> tuple[Any, Any]:
+    """Return PySDD's classes `SddManager` and `Vtree`, or raise `FubiniError` if it is not installed."""
+    try:
+        from pysdd.sdd import SddManager, Vtree
+    except ImportError:
+        raise FubiniError("an SDD needs PySDD, which is in the extra `sdd`: pip install '.[sdd]'") from None
+    return SddManager, Vtree
+
+
+def manager_of(shape: Shape) -> tuple[Any, dict[Term, Node]]:
+    """Return an `SddManager` with this vtree, and the positive literal of each leaf, from left to right."""
+    manager_class, vtree_class = import_pysdd()
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "draft")).write_text(shape.text())
-        vtree = Vtree.from_file(os.fsencode(path))
-    manager, leaves = SddManager.from_vtree(vtree), dict(enumerate(shape.leaves(), 1))
-    literals = {leaf: manager.literal(number) for number, leaf in leaves.items()}
-    support = _compile([TRUE, *formulas], literals, manager)
-    node = consistent_part(support, {atom: literals[atom] for atom in atoms}, problem.box, order)
-    return SupportSdd(node, manager, vtree, {number: show(leaf) for number, leaf in leaves.items()})
+        manager = manager_class.from_vtree(vtree_class.from_file(os.fsencode(path)))
+    return manager, {leaf: manager.literal(number) for number, leaf in enumerate(shape.leaves(), 1)}
 
 
 def _without_comparisons(formulas: Sequence[Term], problem: Problem) -> list[Term]:
@@ -102,7 +112,7 @@ def _without_comparisons(formulas: Sequence[Term], problem: Problem) -> list[Ter
     return [image[formula] for formula in formulas]
 
 
-def _compile(formulas: Sequence[Term], literals: Mapping[Term, Node], manager: Any) -> Node:
+def conjunction(formulas: Sequence[Term], literals: Mapping[Term, Node], manager: Any) -> Node:
     """Return the SDD of a conjunction, in which atoms are independent variables."""
     nodes = dict(literals)
     for term in postorder(formulas, lambda term: term.args, literals):
