@@ -168,3 +168,18 @@ def test_an_unbounded_real_is_named():
 def test_an_equality_that_takes_all_the_mass_points_to_over():
     with pytest.raises(ModelError, match=r"'x', 'y'.*over="):
         fubini.compile(Model("y == 2 * x", bounds=cube("xy")))
+
+
+def test_a_bound_on_a_maximum_ties_no_reals():
+    names = [f"x{i}" for i in range(30)]
+    model = fubini.Model(f"0.25 < max({', '.join(names)}) <= 0.5", bounds=dict.fromkeys(names, (0, 1)))
+    circuit = fubini.compile(model, exact=True)
+    assert circuit.width == 0
+    assert circuit.wmi() == Fraction(1, 2**30) - Fraction(1, 4**30)
+    assert circuit.wmi(f"0.3 < min({', '.join(names)})") == Fraction(1, 5**30)
+
+
+def test_counting_thresholds_ties_no_reals():
+    count = " + ".join(f"(1 if x{i} > 0.5 else 0)" for i in range(24))
+    circuit = fubini.compile(fubini.Model(f"{count} <= 8", bounds={f"x{i}": (0, 1) for i in range(24)}), exact=True)
+    assert circuit.wmi() == Fraction(sum(math.comb(24, k) for k in range(9)), 2**24)

@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from fubini.budget import tick
-from fubini.model.terms import Add, Atom, Boolean, Comparison, Form, Term, own_reals, subterms, variables
+from fubini.model.terms import Add, Atom, Boolean, Comparison, Form, Ite, Term, own_reals, subterms
+from fubini.walk import postorder
 
 MAX_TIED_BY_WEIGHT = 6  # a sum over more reals is integrated term by term instead
 
@@ -40,7 +41,7 @@ class Couplings:
             if type(term) is Boolean:
                 names[term.name] = False
             elif type(term) is Comparison:
-                self.ties[tuple(variables(term)[0])] = None
+                self.ties[_in_values(term.args[0])] = None
             elif term.args:
                 mixes = mixes or (type(term) is Add and term.degree > 0)
             else:
@@ -58,6 +59,12 @@ class Couplings:
             if len(reals) <= max_tied:
                 self.ties[reals] = None
         return list(names)
+
+
+def _in_values(expression: Term) -> tuple[str, ...]:
+    """Return the reals of an expression but for those that are only in its conditions."""
+    parts = postorder((expression,), lambda term: term.args[1:] if type(term) is Ite else term.args)
+    return tuple({name: None for part in parts for name in own_reals(part)})
 
 
 def _isolated(forms: Sequence[Form]) -> dict[Form, None]:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import combinations, pairwise
 from typing import Generic, Literal, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from flint import fmpq
 
 from fubini.errors import ModelError
 from fubini.model.arithmetic import (
     ONE,
-    ZERO,
     add,
     as_number,
     compare,
@@ -22,7 +22,7 @@ from fubini.model.arithmetic import (
 )
 from fubini.model.formats.printing import show
 from fubini.model.logic import conjoin, disjoin, iff, ite, negate, xor
-from fubini.model.terms import Term
+from fubini.model.terms import Ite, Term
 
 Node = TypeVar("Node")
 
@@ -30,6 +30,10 @@ MAX_DISTINCT = 1_000
 _ANY = sys.maxsize
 _MINUS_ONE = fmpq(-1)
 _TRANSCENDENTAL = {"exp", "log", "ln", "sqrt", "sin", "cos", "tan", "tanh", "erf", "floor", "ceil", "ceiling"}
+_MIRROR = str.maketrans("<>", "><")
+
+_extremes: WeakKeyDictionary[Term, tuple[str, tuple[Term, ...]]] = WeakKeyDictionary()
+"""The terms that were written as a maximum (">=") or a minimum ("<="), with their operands."""
 
 
 class Operator(NamedTuple):
@@ -107,8 +111,20 @@ def _power(args: Sequence[Term]) -> Term:
 
 def _chain(relation: str, args: Sequence[Term]) -> Term:
     if len(args) == 2:
-        return compare(args[0], relation, args[1])
-    return conjoin([compare(left, relation, right) for left, right in pairwise(args)])
+        return _ordered(args[0], relation, args[1])
+    return conjoin([_ordered(left, relation, right) for left, right in pairwise(args)])
+
+
+def _ordered(left: Term, relation: str, right: Term) -> Term:
+    """Compare two expressions. A maximum is below a bound if all its operands are, which ties them to no others."""
+    if type(left) is not Ite and type(right) is not Ite:
+        return compare(left, relation, right)
+    if left not in _extremes and right in _extremes:
+        left, relation, right = right, relation.translate(_MIRROR), left
+    if left not in _extremes:
+        return compare(left, relation, right)
+    wins_if, operands = _extremes[left]
+    return (disjoin if wins_if[0] == relation[0] else conjoin)([compare(x, relation, right) for x in operands])
 
 
 def _equal(left: Term, right: Term) -> Term:
@@ -116,7 +132,10 @@ def _equal(left: Term, right: Term) -> Term:
 
 
 def _extreme(relation: str, args: Sequence[Term]) -> Term:
-    return reduce(lambda best, other: ite(compare(best, relation, other), best, other), args)
+    extreme = reduce(lambda best, other: ite(compare(best, relation, other), best, other), args)
+    if type(extreme) is Ite and extreme not in args:
+        _extremes[extreme] = relation, tuple(args)
+    return extreme
 
 
 NOT = Operator(lambda args: negate(args[0]), "formulas", 1, 1)
@@ -136,6 +155,6 @@ DIVIDE = Operator(lambda args: divide(args[0], multiply(args[1:])), "reals", 2)
 RECIPROCAL = Operator(lambda args: divide(ONE, args[0]), "reals", 1, 1)
 POWER = Operator(_power, "reals", 2, 2)
 IDENTITY = Operator(lambda args: args[0], "reals", 1, 1)
-ABS = Operator(lambda args: ite(compare(args[0], ">=", ZERO), args[0], _minus(args)), "reals", 1, 1)
+ABS = Operator(lambda args: _extreme(">=", [args[0], _minus(args)]), "reals", 1, 1)
 MIN = Operator(partial(_extreme, "<="), "reals", 1)
 MAX = Operator(partial(_extreme, ">="), "reals", 1)
