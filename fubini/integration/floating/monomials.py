@@ -19,7 +19,8 @@ class Monomials:
 
     def __init__(self, line: Line, coefficients: Array) -> None:
         self.points, self.coefficients, self.terms = np.array(line.points, object), coefficients, coefficients.shape[1]
-        self.alive, self.noise = coefficients.any(axis=1), np.zeros(len(coefficients))
+        self.alive: Array = np.count_nonzero(coefficients, axis=1) > 0
+        self.noise = np.zeros(len(coefficients))
 
     @classmethod
     def of(cls, line: Line, dtype: Any) -> "Monomials | None":
@@ -27,7 +28,9 @@ class Monomials:
         terms = line.degree + 1
         if not 0 < terms <= _MAX_DEGREE + 1 or len(line.polynomials) > _MAX_PIECES:
             return None
-        rows = [[*polynomial.coeffs(), *[0] * (terms - len(polynomial))] for polynomial in line.polynomials]
+        rows: list[list[Any]] = [
+            [*polynomial.coeffs(), *[0] * (terms - len(polynomial))] for polynomial in line.polynomials
+        ]
         sizes = [float(c) for row in rows for c in row if c] + [max(-float(line.points[0]), float(line.points[-1]))]
         if not 1 / _RANGE < min(sizes) <= max(sizes) < _RANGE:
             return None
