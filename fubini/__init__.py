@@ -1,6 +1,7 @@
 """Weighted model integration by knowledge compilation."""
 
-from fubini.circuit import Circuit, compile, load
+from fubini.api import compile, load
+from fubini.circuit import Circuit
 from fubini.errors import BudgetError, FubiniError, MassError, ModelError
 from fubini.marginals import Marginal
 from fubini.model.model import Model, read

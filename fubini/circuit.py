@@ -13,11 +13,11 @@ from flint import fmpq
 
 from fubini import draws, plots, storage
 from fubini.answers import Answer, answer, centre, logarithm, positive, share
-from fubini.budget import Progress, reserve
+from fubini.budget import reserve
 from fubini.circuits.dot import to_dot
 from fubini.circuits.nodes import Node
 from fubini.circuits.statistics import Statistics, statistics
-from fubini.contents import Compilation, Contents, Options
+from fubini.contents import Compilation, Contents
 from fubini.densities import DefinedDensity, Density
 from fubini.errors import FubiniError, MassError, ModelError
 from fubini.expectations import expectations
@@ -34,8 +34,6 @@ from fubini.recoin import Report
 from fubini.settings import Settings, whole_number
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
     from matplotlib.axes import Axes
 
     from fubini.compiler.sdd import SupportSdd
@@ -60,6 +58,13 @@ class Circuit:
         self.width, self.method, self.exact = summary.width, summary.method, summary.exact
         self._opened: Contents | None = None
         self._lock = threading.RLock()
+
+    @classmethod
+    def of(cls, contents: Contents, total: Number, settings: Settings) -> "Circuit":
+        """Return the circuit of contents that have just been built and integrated."""
+        circuit = cls(storage.summarise(contents, total), lambda: contents, settings)
+        circuit._opened = contents
+        return circuit
 
     def _call(self) -> contextlib.AbstractContextManager[None]:
         return self._settings.call(lambda: self._opened.engine.width if self._opened else self.width, self._lock)
@@ -164,7 +169,7 @@ class Circuit:
             contents = compilation.condition(self._contents, formula, observed)
             total = contents.corrected(contents.engine.total())
             positive(total, "the evidence")
-            return _circuit(contents, total, self._settings)
+            return Circuit.of(contents, total, self._settings)
 
     def _observations(self, values: Mapping[str, Any] | None) -> dict[str, Term]:
         if not isinstance(values, Mapping | None):
@@ -261,72 +266,3 @@ class Circuit:
         mass = centre(self._summary.total)
         size = f"log_wmi={logarithm(mass):.6g}" if mass >= 0 else "negative mass"
         return f"<Circuit method={self.method!r} width={self.width} {size}{' exact' * self.exact}>"
-
-
-def _circuit(contents: Contents, total: Number, settings: Settings) -> Circuit:
-    circuit = Circuit(storage.summarise(contents, total), lambda: contents, settings)
-    circuit._opened = contents
-    return circuit
-
-
-def compile(
-    model: Model,
-    *,
-    exact: bool = False,
-    max_width: int | None = None,
-    literals: int | None = None,
-    sdd: bool = False,
-    timeout: float | None = None,
-    memory_limit: float | None = None,
-    executor: "Executor | None" = None,
-    progress: Progress | bool | None = None,
-) -> Circuit:
-    """Compile a model to a circuit, and integrate it.
-
-    Args:
-        model: From `Model` or `read`.
-        exact: Answer in `Fraction`s.
-        max_width: If the circuit would be wider, rewrite the model by ReCoIn, which makes the answers approximate.
-        literals: ReCoIn's thresholds for each cut. By default they are added until the answers stop moving.
-        sdd: Compile the clauses over Booleans with PySDD, from the extra `sdd`. It can be faster if they are dense.
-        timeout: Seconds allowed to this call, and to each later call on the circuit.
-        memory_limit: Bytes by which the process may grow during a call. The default is 2 GiB.
-        executor: A `concurrent.futures.Executor` for independent components, cells and queries.
-        progress: True to show progress on a terminal, or a function of the stage, a count and the seconds elapsed.
-
-    Raises:
-        ModelError: If a real is unbounded, or an equality between integrated reals removes the whole mass.
-        BudgetError: If the time or the memory runs out.
-    """
-    if not isinstance(model, Model):
-        raise FubiniError(f"compile takes a Model, from fubini.Model or fubini.read, not {model!r:.60}")
-    if literals is not None and max_width is None:
-        raise FubiniError("literals is an option of ReCoIn, so it needs max_width")
-    options = Options(
-        bool(exact),
-        None if max_width is None else whole_number("max_width", max_width, 0),
-        None if literals is None else whole_number("literals", literals, 0),
-    )
-    settings = Settings(timeout, memory_limit, executor, progress)
-    compilation = Compilation(options, settings.spread, bool(sdd))
-    with settings.call(compilation.width):
-        contents = compilation.build(model, {})
-        return _circuit(contents, contents.total(), settings)
-
-
-def load(
-    path: FilePath,
-    *,
-    timeout: float | None = None,
-    memory_limit: float | None = None,
-    executor: "Executor | None" = None,
-    progress: Progress | bool | None = None,
-) -> Circuit:
-    """Return a circuit that `Circuit.save` wrote. The options are those of `compile`.
-
-    Raises:
-        FubiniError: If the file is not a circuit, is damaged, or was written by a later version.
-    """
-    settings = Settings(timeout, memory_limit, executor, progress)
-    file = storage.SavedCircuit(path)
-    return Circuit(file.summary, lambda: file.contents(settings.spread), settings)

@@ -75,7 +75,7 @@ def _advice(width: int | None) -> str:
     if width is None:
         return ": the model is too large or too wide. Raise the limit, or try max_width for an approximate answer"
     if width < 2:
-        return f". The model has width {width}, so max_width would not help: raise the limit"
+        return f". The model has width {width}, so max_width would not help: raise the limit, or drop any exact=True"
     return (
         f". The model has width {width}, and the cost grows exponentially with the width: pass a smaller max_width "
         "(--max-width on the command line) for an approximate answer, or raise the limit"

@@ -4,7 +4,8 @@ from argparse import Namespace
 from typing import Any, NamedTuple
 
 from fubini import storage
-from fubini.circuit import Circuit, compile, load
+from fubini.api import compile, load
+from fubini.circuit import Circuit
 from fubini.circuits.nodes import Node
 from fubini.contents import Compilation, Options
 from fubini.errors import FubiniError

@@ -1,11 +1,8 @@
 """The top-down search, whose trace is the circuit."""
 
-import functools
 import itertools
 import math
 from collections.abc import Collection, Hashable, Iterable, Sequence
-
-from flint import fmpq
 
 from fubini.budget import tick
 from fubini.circuits.builder import Builder
@@ -18,9 +15,9 @@ from fubini.compiler.regions import Region
 from fubini.compiler.residuals import Residuals
 from fubini.compiler.smt import Theory
 from fubini.compiler.strategy import Strategy, is_open
-from fubini.model.arithmetic import linear, primitive, sign_test
+from fubini.compiler.sums import in_terms_of, part_of
 from fubini.model.logic import boolean, negate, signed
-from fubini.model.rewriting import factorize, rewrite
+from fubini.model.rewriting import factorize
 from fubini.model.terms import Atom, Comparison, Form, Term, subterms
 from fubini.walk import Recursion, run
 
@@ -231,29 +228,9 @@ class Search:
                     (yield from self._parts(Component(factors, free & ~summed, sealed)))
                 )
             densities[self.residuals.names[(free & summed).bit_length() - 1]] = self.cache[key]
-        inner = _part_of(form, frozenset(densities))
+        inner = part_of(form, frozenset(densities))
         total = self.builder.sum_variable(inner)
         self.residuals.declare(total)
         convolution = self.builder.convolution(inner, [densities[name] for name, _ in inner])
-        weights = self.diagrams.compile([*_in_terms_of(total, inner, form, tuple(on_sum)), *settled])
+        weights = self.diagrams.compile([*in_terms_of(total, inner, form, tuple(on_sum)), *settled])
         return self.builder.integral(total, [convolution, *weights])
-
-
-@functools.lru_cache(maxsize=64)
-def _part_of(form: Form, names: frozenset[str]) -> Form:
-    return primitive([(name, fmpq(a)) for name, a in form if name in names])[0]
-
-
-@functools.lru_cache(maxsize=64)
-def _in_terms_of(total: str, inner: Form, form: Form, factors: tuple[Term, ...]) -> list[Term]:
-    """Rewrite the atoms on a form, with the real `total` in the place of its part `inner`."""
-    summed, coefficients = dict(inner), dict(form)
-    outer = [(name, fmpq(a)) for name, a in form if name not in summed]
-    outer.append((total, fmpq(coefficients[inner[0][0]], inner[0][1])))
-
-    def replace(leaf: Term) -> Term:
-        if type(leaf) is Atom and leaf.form == form:
-            return sign_test(linear(outer, -leaf.bound), leaf.relation)
-        return leaf
-
-    return rewrite(factors, replace)

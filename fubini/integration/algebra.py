@@ -89,7 +89,7 @@ class Algebra:
             return compress(self.curve(value), self.accuracy)
         return value
 
-    def _is_heavy(self, line: Line) -> bool:
+    def _is_heavy(self, line: Line, for_message: bool = False) -> bool:
         """Tell whether the next exact step on a line would cost more than one in floats."""
         pieces, terms = len(line.polynomials), line.degree + 1
         bits = max([polynomial.denom().bit_length() for polynomial in line.polynomials[:: 1 + pieces // 4]])
@@ -99,11 +99,12 @@ class Algebra:
         patience = _WIDE_PATIENCE if line.name in self.wide else self.patience
         if pieces <= patience and size <= _BITS_PER_PIECE * patience:
             return False
-        # On a coarse lattice breakpoints coincide rather than multiply. That makes it worth staying exact for a wide
-        # real, and for separate bumps, as in subset sums, which never merge.
+        # On a coarse lattice breakpoints coincide rather than multiply, so sums and products stay cheap. Even messages
+        # are worth it for a wide real, and for separate bumps, as in subset sums, which never merge.
         lattice = math.lcm(*[int(point.q) for point in line.points[:64]]) * (line.points[-1] - line.points[0])
-        worth_it = line.name in self.wide or line.polynomials.count(NOTHING) >= 4
-        return lattice > _MAX_LATTICE or not worth_it or size > _MAX_BITS
+        if line.name in self.wide or line.polynomials.count(NOTHING) >= 4:
+            return lattice > _MAX_LATTICE or size > _MAX_BITS
+        return lattice > _MAX_LATTICE or size > _MAX_BITS / 10 or for_message
 
     def multiply(self, left: Value, right: Value) -> Value:
         """Return a product."""
@@ -190,7 +191,7 @@ class Algebra:
 
     def message(self, kernel: Cells, density: Line | Curve) -> Value:
         """Return the integral of a function of two reals times one of the real that is integrated."""
-        if self.accuracy and isinstance(density, Line) and _is_light(kernel) and self._is_heavy(density):
+        if self.accuracy and isinstance(density, Line) and _is_light(kernel) and self._is_heavy(density, True):
             density = compress(self.curve(density), self.accuracy)
         if isinstance(density, Line):
             return exact_message(kernel, density)
