@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from fubini.model.arithmetic import ZERO
-from fubini.model.logic import truth
+from fubini.model.logic import negate, truth
 from fubini.model.rewriting import factorize, rebuild
 from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Not, Term, arguments, own_reals
 from fubini.walk import postorder
@@ -70,15 +70,19 @@ class Residuals(dict[Term, int]):
         image: dict[Term, Term] = {}
         pending = [root]
         while pending:
-            term = pending[-1]
-            below = [a for a in term.args if a.args and a not in image and self[a] & touching and a in self.conditional]
-            if below:
-                pending += below
-                continue
-            if pending.pop() in image:
-                continue
-            args = tuple([image.get(arg, arg) if arg.args else values.get(arg, arg) for arg in term.args])
-            image[term] = term if args == term.args else rebuild(term, args)
+            term, waiting, args = pending[-1], len(pending), []
+            for arg in term.args:
+                if not arg.args:
+                    arg = values.get(arg, arg)
+                elif type(arg) is Not and not (leaf := arg.args[0]).args:  # the commonest case by far
+                    arg = negate(values[leaf]) if leaf in values else arg
+                elif arg in image:
+                    arg = image[arg]
+                elif self[arg] & touching and arg in self.conditional:
+                    pending.append(arg)
+                args.append(arg)
+            if len(pending) == waiting:
+                image[pending.pop()] = term if tuple(args) == term.args else rebuild(term, args)
         return image[root]
 
     def decide(self, factors: Iterable[Term], literal: Term, value: bool, free: int) -> tuple[list[Term], list[Term]]:

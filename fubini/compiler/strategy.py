@@ -67,7 +67,7 @@ class Strategy:
 
     def long_sum(self, loose: Iterable[Term], component: Component) -> Form | None:
         """Return a long sum over the next real and at least one more that is free."""
-        for factor in loose:
+        for factor in loose if self.long_sums else ():
             for atom in self.sum_atoms(factor):
                 free = self.residuals[atom] & component.free
                 if free >> component.top and free.bit_count() > 1:
@@ -76,7 +76,7 @@ class Strategy:
 
     def summands(self, factor: Term, top: int) -> Sequence[Sequence[Term]]:
         """Write a loose weight on the variable `top` as a sum of products that are less so, if it is a sum."""
-        if not self.residuals[factor] >> top & 1:
+        if factor.is_formula or not self.residuals[factor] >> top & 1:
             return ()
         if type(factor) is Add:
             return [(arg,) for arg in factor.args]
