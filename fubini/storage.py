@@ -76,8 +76,13 @@ def save(path: FilePath, summary: Summary, contents: Contents) -> None:
         "recoin": contents.fit and recoin.encode_fit(contents.fit, engine.parameters),
         "terms": table.rows,
     }
-    body = "".join([json.dumps(sections[name], separators=(",", ":")) + "\n" for name in _SECTIONS]).encode()
-    write_atomically(path, b"%s%d %s\n%s" % (_MAGIC, VERSION, hashlib.sha256(body).hexdigest().encode(), body))
+    # The values of a large circuit weigh as much as the circuit, so no copy of them outlives its use.
+    lines = [json.dumps(sections.pop(name), separators=(",", ":")).encode() for name in _SECTIONS]
+    checksum = hashlib.sha256()
+    for line in lines:
+        checksum.update(line)
+        checksum.update(b"\n")
+    write_atomically(path, b"\n".join([b"%s%d %s" % (_MAGIC, VERSION, checksum.hexdigest().encode()), *lines, b""]))
 
 
 def _encode_model(contents: Contents, table: TermTable) -> dict[str, Any]:
