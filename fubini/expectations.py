@@ -15,7 +15,7 @@ from fubini.integration.floating.accuracy import RELATIVE_ERROR, Imprecise
 from fubini.model.arithmetic import ZERO, add, compare, constant, expand, multiply, power, real, scale
 from fubini.model.logic import ite
 from fubini.model.rewriting import rebuild
-from fubini.model.terms import Ite, Polynomial, Power, Term, shared, variables
+from fubini.model.terms import Polynomial, Power, Term, shared, value_arguments, variables
 from fubini.walk import postorder
 
 _MAX_MONOMIALS = 5000
@@ -80,7 +80,7 @@ def _resolve_cancellation(engine: Engine, compute: Callable[[int], Any], level: 
 def _size(engine: Engine, weight: Term) -> arb:
     """Return the integral of a bound on a weight's absolute value."""
     bounds: dict[Term, Term] = {}
-    for term in postorder((weight,), lambda t: t.args[1:] if type(t) is Ite else t.args):
+    for term in postorder((weight,), value_arguments):
         if type(term) is Polynomial:
             bounds[term] = _bound(term)
         elif type(term) is Power and not term.exponent % 2:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from fubini.budget import tick
-from fubini.model.terms import Add, Atom, Boolean, Comparison, Form, Ite, Term, own_reals, subterms
+from fubini.model.terms import Add, Atom, Boolean, Comparison, Form, Term, own_reals, subterms, value_arguments
 from fubini.walk import postorder
 
 MAX_TIED_BY_WEIGHT = 6  # a sum over more reals is integrated term by term instead
@@ -63,7 +63,7 @@ class Couplings:
 
 def _in_values(expression: Term) -> tuple[str, ...]:
     """Return the reals of an expression but for those that are only in its conditions."""
-    parts = postorder((expression,), lambda term: term.args[1:] if type(term) is Ite else term.args)
+    parts = postorder((expression,), value_arguments)
     return tuple({name: None for part in parts for name in own_reals(part)})
 
 

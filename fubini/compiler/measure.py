@@ -14,7 +14,7 @@ from fubini.compiler.smt import is_satisfiable
 from fubini.model.arithmetic import ZERO, compare, constant, linear, real, sign_test
 from fubini.model.logic import conjoin, disjoin, implies, ite, truth
 from fubini.model.rewriting import rebuild, substitute
-from fubini.model.terms import Add, Atom, Comparison, Ite, Polynomial, Slot, Term, subterms, variables
+from fubini.model.terms import Add, Atom, Comparison, Ite, Polynomial, Slot, Term, subterms, value_arguments, variables
 from fubini.walk import postorder
 
 
@@ -104,4 +104,4 @@ def _frozen(expression: Term, point: Mapping[str, Term]) -> Term:
 
 
 def _operands(term: Term) -> Sequence[Term]:
-    return () if term.is_formula else term.args[1:] if type(term) is Ite else term.args
+    return () if term.is_formula else value_arguments(term)

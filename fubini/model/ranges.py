@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from flint import fmpq
 
-from fubini.model.terms import Add, Box, Interval, Ite, Polynomial, Power, Slot, Term, own_reals
+from fubini.model.terms import Add, Box, Interval, Ite, Polynomial, Power, Slot, Term, own_reals, value_arguments
 from fubini.walk import postorder
 
 
@@ -25,7 +25,7 @@ def has_negative_summand(expressions: Iterable[Term], box: Box) -> bool:
 
 def _ranges(expressions: Iterable[Term], box: Box) -> dict[Term, Interval]:
     ranges: dict[Term, Interval] = {}
-    for term in postorder(expressions, lambda t: t.args[1:] if type(t) is Ite else t.args):
+    for term in postorder(expressions, value_arguments):
         if type(term) is Polynomial:
             ranges[term] = _sum(_monomial_ranges(term, box))
         elif type(term) is Power:

@@ -197,6 +197,11 @@ def shared(term: Term) -> Term:
 arguments: Callable[[Term], tuple[Term, ...]] = attrgetter("args")
 
 
+def value_arguments(term: Term) -> tuple[Term, ...]:
+    """Return the arguments that a term's value is made of: all but the condition of an `Ite`."""
+    return term.args[1:] if type(term) is Ite else term.args
+
+
 def subterms(*terms: Term) -> Iterator[Term]:
     """Yield each distinct subterm, after its own subterms."""
     return postorder(terms, arguments)
