@@ -3,7 +3,7 @@
 from typing import Any
 
 from fubini.model.arithmetic import constant
-from fubini.model.formats import operators
+from fubini.model.formats import integers, operators
 from fubini.model.formats.numbers import rational
 from fubini.model.formats.operators import Step, unknown_operator
 from fubini.model.formats.scope import Scope, unsupported_type
@@ -36,6 +36,8 @@ def from_pysmt(formula: Any, scope: Scope) -> Term:
 
     def step_of(node: Any) -> Step[Any] | Term:
         name = op_to_str(node.node_type())
+        if name == "DIV" and node.get_type().is_int_type():
+            return Step(integers.DIV, "Div", node.args())
         if name in _OPERATORS:
             return Step(_OPERATORS[name], name.capitalize(), node.args())
         if name == "SYMBOL":

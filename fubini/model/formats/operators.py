@@ -12,9 +12,11 @@ from flint import fmpq
 from fubini.errors import ModelError
 from fubini.model.arithmetic import (
     ONE,
+    ZERO,
     add,
     as_number,
     compare,
+    constant,
     divide,
     multiply,
     power,
@@ -96,6 +98,15 @@ def unknown_operator(spelling: str, hint: str = "") -> ModelError:
     return ModelError(f"unknown or unsupported operator {spelling!r:.60}{hint}")
 
 
+def pseudo_boolean(relation: str, bound: fmpq, coefficients: Sequence[fmpq], formulas: Sequence[Term]) -> Term:
+    """Compare the sum of the coefficients of the true formulas with a bound.
+
+    It stays a sum, whose residuals in the search differ only in the total so far. Clauses would be exponentially many.
+    """
+    summands = [ite(formula, constant(c), ZERO) for c, formula in zip(coefficients, formulas, strict=True)]
+    return compare(add(summands), relation, constant(bound))
+
+
 def _minus(args: Sequence[Term]) -> Term:
     if len(args) == 1:
         return scale(args[0], _MINUS_ONE)
@@ -145,7 +156,7 @@ XOR = Operator(lambda args: reduce(xor, args), "formulas", 1)
 IMPLIES = Operator(lambda args: disjoin([*map(negate, args[:-1]), args[-1]]), "formulas", 2)
 ITE = Operator(lambda args: ite(*args), "branches", 3, 3)
 EQUAL = Operator(lambda args: conjoin([_equal(*pair) for pair in pairwise(args)]), "alike", 2)
-DISTINCT = Operator(lambda args: conjoin([negate(_equal(*p)) for p in combinations(args, 2)]), "alike", 2, MAX_DISTINCT)
+DISTINCT = Operator(lambda args: conjoin([negate(_equal(*p)) for p in combinations(args, 2)]), "alike", 1, MAX_DISTINCT)
 ORDERINGS = {relation: Operator(partial(_chain, relation), "reals", 2) for relation in ("<=", "<", ">=", ">")}
 
 ADD = Operator(add, "reals")

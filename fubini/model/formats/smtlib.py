@@ -6,7 +6,7 @@ from fubini.errors import ModelError
 from fubini.model.arithmetic import ONE
 from fubini.model.formats.places import line_and_column
 from fubini.model.formats.scope import Bounds, Contents, Kind, Scope, suggestion, unsupported_type
-from fubini.model.formats.sexpressions import Group, Item, pairs, parse, symbol
+from fubini.model.formats.sexpressions import Group, pairs, parse, symbol
 from fubini.model.formats.sharing import check_factors
 from fubini.model.formats.smtlib_terms import TermReader
 from fubini.model.logic import conjoin
@@ -23,8 +23,10 @@ _SHAPES = {
     "declare-fun": "NAME () SORT",
     "define-const": "NAME SORT TERM",
     "define-fun": "NAME (PARAMETERS) SORT TERM",
+    "define-sort": "NAME () SORT",
 }
 _IGNORED = ("set-", "get-", "check-sat", "echo")  # prefixes of the commands that only drive a solver
+_OBJECTIVES = ("maximize", "minimize", "assert-soft")  # they rank the solutions, and exclude none
 _INCREMENTAL = ("push", "pop", "reset", "reset-assertions")
 
 
@@ -74,14 +76,17 @@ class Script:
             case ["query", term]:
                 self.queries.append(reader.read(term, formula=True))
             case ["declare-const", name, sort] | ["declare-fun", name, [], sort]:
-                self._declare(symbol(name), sort, reader, role)
+                self._declare(symbol(name), reader.sort(sort), reader, role)
             case ["declare-fun", name, [_, *_], _]:
                 raise ModelError(f"{symbol(name)!r} is an uninterpreted function: only variables can be declared")
             case ["define-const", name, sort, body]:
-                reader.define(symbol(name), {}, _is_boolean(sort), body)
+                reader.define(symbol(name), {}, reader.is_boolean(sort), body)
             case ["define-fun", name, parameters, sort, body]:
                 sorts = pairs(parameters, "(NAME SORT) as parameters")
-                reader.define(symbol(name), {p: _is_boolean(s) for p, s in sorts.items()}, _is_boolean(sort), body)
+                booleans = {parameter: reader.is_boolean(s) for parameter, s in sorts.items()}
+                reader.define(symbol(name), booleans, reader.is_boolean(sort), body)
+            case ["define-sort", name, [*parameters], sort]:
+                reader.define_sort(symbol(name), Group() if parameters else sort)  # refused only if it is used
             case ["set-info", ":defined", name]:
                 self.scope.variable(symbol(name), "real")
                 self.defined.append(symbol(name))
@@ -90,9 +95,9 @@ class Script:
             case _:
                 raise ModelError("expected a command after the parenthesis")
 
-    def _declare(self, name: str, sort: Item, reader: TermReader, role: Role) -> None:
+    def _declare(self, name: str, sort: str, reader: TermReader, role: Role) -> None:
         if sort not in ("Real", "Bool"):
-            raise unsupported_type(name, sort if isinstance(sort, str) else "(...)")
+            raise unsupported_type(name, sort)
         kind: Kind = "real" if sort == "Real" else "Boolean"
         reader.check_new(name)
         reader.scope.declare(name, kind)
@@ -102,16 +107,12 @@ class Script:
         self.scope.is_open = False
 
 
-def _is_boolean(sort: Item) -> bool:
-    if sort not in ("Real", "Int", "Bool"):
-        raise ModelError(f"the sort {sort if isinstance(sort, str) else '(...)':.60} is not Real or Bool")
-    return sort == "Bool"
-
-
 def _check_ignored(name: str) -> None:
     if name in _SHAPES:
         raise ModelError(f"expected ({name} {_SHAPES[name]})")
     if name in _INCREMENTAL:
         raise ModelError(f"the command {name!r} is not supported: a file must hold one model")
-    if not name.startswith(_IGNORED):
+    if name in ("model-add", "model-del"):
+        raise ModelError(f"{name!r} shows that Z3 may have eliminated variables: write the file before calling check()")
+    if not name.startswith(_IGNORED) and name not in _OBJECTIVES:
         raise ModelError(f"unknown or unsupported command {name!r:.60}{suggestion(name, _SHAPES)}")
