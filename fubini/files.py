@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import sys
 from pathlib import Path
 from typing import TypeAlias
 
@@ -10,6 +12,9 @@ from fubini.errors import FubiniError, ModelError
 FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 2**28
+
+_DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d{1,9})", re.ASCII)
+_MAX_LINKS = 40  # as many as Linux follows
 
 
 def as_path(path: FilePath) -> Path:
@@ -34,14 +39,46 @@ def read_text(path: Path) -> str:
         raise ModelError("the file is not UTF-8 text: save it with that encoding") from None
 
 
+def is_stream(path: FilePath) -> bool:
+    """Tell whether a path names a pipe, a device, or a file that is already open, as `/dev/stdout` does."""
+    return bool(_descriptor(path)) or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
+
+
 def write_atomically(path: FilePath, data: bytes) -> None:
-    """Create or replace a file. If that fails, the old file is left whole."""
-    target = Path(os.path.realpath(as_path(path)))  # write through a symbolic link, not over it
+    """Create or replace a file. If that fails, the old file is left whole. A stream is written to, never replaced."""
+    try:
+        (_send if is_stream(path) else _replace)(as_path(path), data)
+    except BrokenPipeError:  # the reader has had enough, which the command does not report as a failure
+        raise
+    except OSError as error:
+        raise FubiniError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _descriptor(path: FilePath) -> re.Match[str] | None:
+    """Follow a path's links as far as a file descriptor. `realpath` would go on to the file that is open there."""
+    link = as_path(path)
+    for _ in range(_MAX_LINKS):
+        link = Path(os.path.realpath(link.parent), link.name)
+        if (match := _DESCRIPTOR.fullmatch(str(link))) or not os.path.islink(link):
+            return match
+        link = link.parent / link.readlink()
+    return None
+
+
+def _send(path: Path, data: bytes) -> None:
+    """Write through the process's own descriptor: a second opening would not share its position in the file."""
+    match = _descriptor(path)
+    own = int(match["number"]) if match and match["process"] in (None, str(os.getpid())) else None
+    if printed := {1: sys.stdout, 2: sys.stderr}.get(own or 0):
+        printed.flush()
+    with open(path, "ab") if own is None else open(own, "wb", closefd=False) as stream:
+        stream.write(data)
+
+
+def _replace(path: Path, data: bytes) -> None:
+    target = Path(os.path.realpath(path))  # write through a symbolic link, not over it
     draft = target.parent / f".fubini-{os.urandom(8).hex()}.tmp"
     try:
-        if target.exists() and not target.is_file():  # a pipe or a device is written to, never replaced
-            target.write_bytes(data)
-            return
         with draft.open("xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 draft.chmod(target.stat().st_mode & 0o777)
@@ -49,8 +86,6 @@ def write_atomically(path: FilePath, data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
-    except OSError as error:
-        raise FubiniError(f"cannot write {path}: {error.strerror}") from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

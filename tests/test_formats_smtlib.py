@@ -23,6 +23,11 @@ def load(tmp_path):
 FORMULAS = {
     "(let ((x y) (y x)) (< x y))": lambda x, y, a, b: y < x,
     "(and (let ((x 1)) (let ((x (+ x x))) (< y x))) (> x 0))": lambda x, y, a, b: y < 2 and x > 0,
+    "(implies (iff a b) (if (as a Bool) (< (as x Real) 1) (and)))": lambda x, y, a, b: not (a and b) or x < 1,
+    "(= (/ 7 2) (+ x 1))": lambda x, y, a, b: x == 2.5,
+    "(< x (div (* (ite a 3 (- 2)) (^ (ite b 1 2) 2)) 2 2))": lambda x, y, a, b: (
+        x < (3 if a else -2) * (2 - b) ** 2 // 4
+    ),
     "(<= 0 x |y| 1)": lambda x, y, a, b: 0 <= x <= y <= 1,
     "(distinct x y 1)": lambda x, y, a, b: len({x, y, 1}) == 3,
     "(=> a b (= x y 0))": lambda x, y, a, b: not a or not b or x == y == 0,
@@ -82,6 +87,19 @@ DOUBLING = "".join(f"(define-fun f{i + 1} ((v Real)) Real (f{i} (f{i} v)))" for 
         ("(declare-const count Int)", "'count' is an integer"),
         ("(declare-const x Bool)", "'x' is declared twice"),
         ("(declare-fun f (Real) Real)", "'f' is an uninterpreted function"),
+        ("(define-sort N () Int) (declare-const n N)", "'n' is an integer"),
+        ("(define-sort Set (T) (Array T Bool)) (declare-const s (Set Real))", "'s' has the unknown type"),
+        ("(define-sort Real () Bool)", "defined twice"),
+        ("(assert (as x Bool))", "'x' is not of the sort Bool"),
+        ("(assert (< (to_int x) 1))", "'to_int' is supported on numbers"),
+        ("(assert (is_int x))", "'is_int' is supported on numbers"),
+        ("(weight (mod x 2))", "'mod' is supported on numbers"),
+        ("(weight (div 7.5 2))", "'div' needs integers"),
+        ("(weight (div 7 (ite a 0 1)))", "division by zero"),
+        ("(assert ((_ pble 2 1) a b))", "a coefficient for each formula"),
+        ("(assert ((_ at-most 1) a x))", "`x` is real"),
+        ("(assert ((_ extract 1 0) x))", "'extract'"),
+        ("(model-add x () Real 0.0)", "before calling check"),
         ("(push 1)", "'push' is not supported"),
         ("(assert (forall ((z Real)) (< x z)))", "quantifier 'forall'"),
         ("(weigth x)", "did you mean 'weight'"),
@@ -124,3 +142,19 @@ def test_the_three_files_that_pysmt_prints(tmp_path):
         read(tmp_path / "p.1")
     with pytest.raises(ModelError, match=r"p\.1\.weights: cannot read"):
         read(tmp_path / "p.1.weights")
+
+
+def test_either_suffix_of_the_weight(tmp_path):
+    for suffix, term in {"support": "(<= 0 x 1)", "weight": "(* 3 x)"}.items():
+        (tmp_path / f"p.{suffix}").write_text(f"(declare-fun x () Real) (assert {term})")
+    assert [str(read(tmp_path / name).weight) for name in ("p", "p.support", "p.weight")] == ["3*x"] * 3
+    (tmp_path / "p.weights").write_text("(assert 2)")
+    assert [str(read(tmp_path / name).weight) for name in ("p.weight", "p.weights")] == ["3*x", "2"]
+    for name in "p", "p.support":
+        with pytest.raises(ModelError, match=r"both .*p\.weights and .*p\.weight exist"):
+            read(tmp_path / name)
+
+
+def test_another_name_for_a_sort(load):
+    model = load("(define-sort R () Real) (define-sort Q () |R|) (declare-const z Q) (define-fun f ((v R)) Q (* 2 v))")
+    assert model.reals == ("x", "y", "z")

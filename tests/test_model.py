@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from flint import fmpq
 
+import fubini
 from fubini.errors import ModelError
 from fubini.model.formats.numbers import decimal_text, rational
-from fubini.model.model import Model
+from fubini.model.model import Model, read
 from fubini.model.terms import TRUE
 from tests.points import table, tabulate
 
@@ -130,3 +131,13 @@ def test_strings_load_neither_pysmt_nor_sympy():
     code = "import sys; from fubini.model.model import Model; Model('x > 0', 0.5); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "fubini.model.model" in loaded and not {"pysmt", "sympy"} & set(loaded)
+
+
+def test_bounds_for_a_file_meet_its_own(tmp_path):
+    Model("y >= 0", bounds={"x": (0, 2)}, booleans=["b"]).save(file := tmp_path / "model.json")
+    for ends, integral in ((1, None), 6), ((-5, 0.5), 3), (None, 12), ((3, 4), 0):
+        read(file, bounds={"x": ends, "y": (-1, 3)}).save(tmp_path / "bounded.json")
+        assert fubini.compile(read(tmp_path / "bounded.json")).wmi() == integral
+    for bounds, message in ({"z": (0, 1)}, "unknown variable 'z'"), ({"b": (0, 1)}, "'b' is Boolean"), ([1], "a dict"):
+        with pytest.raises(ModelError, match=f"bounds: .*{message}"):
+            read(file, bounds=bounds)

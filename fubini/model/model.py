@@ -6,15 +6,16 @@ from typing import Any, Self
 
 from fubini.errors import ModelError
 from fubini.files import FilePath
-from fubini.model.formats.bounds import interval
+from fubini.model.formats.bounds import intersection, interval
 from fubini.model.formats.files import read_contents, write_contents
 from fubini.model.formats.places import within
 from fubini.model.formats.printing import show
 from fubini.model.formats.scope import Bounds, Contents, Scope
+from fubini.model.formats.signs import check_assumed, constraint
 from fubini.model.formats.sources import convert, convert_together
 from fubini.model.formats.writing import DomainSpelling
 from fubini.model.logic import conjoin
-from fubini.model.terms import Term, shared
+from fubini.model.terms import FALSE, Term, shared
 
 
 class Model:
@@ -27,6 +28,8 @@ class Model:
         booleans: Names to declare as Boolean. Any other variable is declared by its use in the support or the weight.
         over: The reals to integrate, if not all. The support must define each other real by equalities.
         queries: Formulas over the model's variables, to keep with it.
+
+    The sign that a sympy symbol in the support or the weight assumes, such as `positive=True`, is part of the support.
 
     Raises:
         ModelError: If a part is malformed or wrongly typed, a constraint is not linear, or a weight not polynomial.
@@ -55,7 +58,7 @@ class Model:
         *constraints, self.weight = convert_together([*sources, ("weight", weight, False)], scope)
         scope.is_open = False
         self._scope = scope
-        self.support = conjoin(constraints)
+        self.support = conjoin(constraints + [constraint(name, signs) for name, signs in scope.signs.items()])
         self.bounds = {name: declared.get(name, (None, None)) for name in scope.names("real")}
         self.booleans = scope.names("Boolean")
         self.over = self._integrated(over)
@@ -84,11 +87,11 @@ class Model:
 
     def formula(self, source: Any) -> Term:
         """Return a query as a term. It may name only the model's variables."""
-        return convert(source, self._scope, formula=True)
+        return self._convert(source, formula=True)
 
     def expression(self, source: Any) -> Term:
         """Return a weight-like expression as a term. It may name only the model's variables."""
-        return convert(source, self._scope, formula=False)
+        return self._convert(source, formula=False)
 
     def save(self, path: FilePath, *, domain: DomainSpelling = "wmpy") -> None:
         """Write the model as density JSON (`.json`, `.density`) or as SMT-LIB (`.smt2`, `.smt`), atomically.
@@ -112,6 +115,13 @@ class Model:
         scope.kinds.update(dict.fromkeys(self.booleans, "Boolean"))
         return scope
 
+    def _convert(self, source: Any, *, formula: bool) -> Term:
+        scope = self._scope.for_query()
+        term = convert(source, scope, formula=formula)
+        if scope.signs:
+            check_assumed(scope.signs, [self.support, self.weight], self.bounds, self.over)
+        return term
+
     def _query(self, place: str, source: object) -> Term:
         with within(place):
             return self.formula(source)
@@ -125,13 +135,22 @@ class Model:
                 self._scope.variable(name, "real")
         return tuple(dict.fromkeys(names))
 
+    def _restrict(self, bounds: Mapping[str, Any]) -> None:
+        for name, given in _declare(Scope(), bounds, None).items():
+            with within("bounds"):
+                self._scope.variable(name, "real")
+            low, high = self.bounds[name] = intersection(self.bounds[name], given)
+            if low is not None and high is not None and low > high:  # crossed bounds could not be saved
+                self.support, self.bounds[name] = FALSE, given
 
-def read(path: FilePath, over: Iterable[str] | None = None) -> Model:
+
+def read(path: FilePath, over: Iterable[str] | None = None, *, bounds: Mapping[str, Any] | None = None) -> Model:
     """Return the model in a density JSON or SMT-LIB file, or in pysmt's `.support`, `.weights` and `.query` files.
 
     Args:
         path: The file. For pysmt's files, any one of them or their common prefix.
         over: The reals to integrate, as for `Model`.
+        bounds: `{name: (low, high)}` for some of the file's reals. The file's own bounds and constraints hold as well.
 
     Raises:
         ModelError: If the file cannot be read or is not a valid model. The message gives the place in the file.
@@ -139,6 +158,8 @@ def read(path: FilePath, over: Iterable[str] | None = None) -> Model:
     contents = read_contents(path)
     model = Model.of_terms(*contents)
     model.over = model._integrated(contents.over if over is None else over)
+    if bounds is not None:
+        model._restrict(bounds)
     return model
 
 

@@ -1,6 +1,7 @@
 """The range that is declared for a real."""
 
 from collections.abc import Collection, Mapping, Set
+from typing import TypeAlias
 
 from flint import fmpq
 
@@ -9,10 +10,12 @@ from fubini.model.arithmetic import constant
 from fubini.model.formats.numbers import rational
 from fubini.model.formats.printing import show
 
+Range: TypeAlias = tuple[fmpq | None, fmpq | None]
+
 _INFINITIES = ("inf", "infinity", "oo")  # as float, Decimal, JSON and sympy print it
 
 
-def interval(name: str, pair: object) -> tuple[fmpq | None, fmpq | None]:
+def interval(name: str, pair: object) -> Range:
     """Return a real's lower and upper bound. None or an infinity leaves that side open."""
     if pair is None:
         return None, None
@@ -25,6 +28,12 @@ def interval(name: str, pair: object) -> tuple[fmpq | None, fmpq | None]:
         shown = [show(constant(bound), 40) for bound in (lower, upper)]
         raise ModelError(f"the lower bound of {name!r}, {shown[0]}, is above its upper bound, {shown[1]}")
     return lower, upper
+
+
+def intersection(first: Range, second: Range) -> Range:
+    """Return the tighter of the lower bounds and of the upper bounds. They cross if the ranges are disjoint."""
+    lows, highs = ([end for end in ends if end is not None] for ends in zip(first, second))
+    return max(lows, default=None), min(highs, default=None)
 
 
 def _ends(pair: object) -> Collection[object]:

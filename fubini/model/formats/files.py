@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from fubini.errors import ModelError
-from fubini.files import FilePath, as_path, read_text, write_atomically
+from fubini.files import FilePath, as_path, is_stream, read_text, write_atomically
 from fubini.model.formats.density import read_density
 from fubini.model.formats.places import within
 from fubini.model.formats.scope import Contents
@@ -15,17 +15,21 @@ from fubini.model.formats.writing import DomainSpelling, write_density, write_sm
 
 _DENSITY_SUFFIXES = (".json", ".density")
 _SMTLIB_SUFFIXES = (".smt2", ".smt", ".smtlib")
-_ROLES: tuple[Role, ...] = get_args(Role)
+_PARTS: dict[Role, tuple[str, ...]] = {
+    "support": (".support",),
+    "weights": (".weights", ".weight"),  # pywmi uses both
+    "query": (".query",),
+}
 _SMTLIB_START = re.compile(r"\s*[(;]")
 
 
 def read_contents(path: FilePath) -> Contents:
     """Return the model in a file. Suffixes vary among tools, so its first character tells the format."""
     file = as_path(path)
-    if file.suffix[1:] in _ROLES:
-        return _read_parts(file.with_suffix(""), required=file.suffix[1:])
+    if any(file.suffix in suffixes for suffixes in _PARTS.values()):
+        return _read_parts(file.with_suffix(""), named=file.suffix)
     if not os.path.isfile(file) and os.path.isfile(f"{file}.support"):
-        return _read_parts(file, required="support")
+        return _read_parts(file, named=".support")
     with within(path):
         text = read_text(file)
         if not text or text.isspace():
@@ -37,21 +41,28 @@ def read_contents(path: FilePath) -> Contents:
         return script.contents()
 
 
-def _read_parts(prefix: Path, required: str) -> Contents:
-    """Read `prefix.support`, with `prefix.weights` and `prefix.query` if they exist."""
+def _read_parts(prefix: Path, named: str) -> Contents:
+    """Read the support and the part with the suffix `named`, and the other parts if they exist."""
     script = Script()
-    for role in _ROLES:
-        file = Path(f"{prefix}.{role}")
-        if role in ("support", required) or os.path.lexists(file):
+    for role, suffixes in _PARTS.items():
+        if file := _part(prefix, suffixes, required=(".support", named)):
             with within(file):
                 script.read(read_text(file), role)
     with within(prefix):
         return script.contents()
 
 
+def _part(prefix: Path, suffixes: tuple[str, ...], required: tuple[str, ...]) -> Path | None:
+    chosen = [s for s in suffixes if s in required] or [s for s in suffixes if os.path.lexists(f"{prefix}{s}")]
+    files = [f"{prefix}{suffix}" for suffix in chosen]
+    if len(files) > 1:
+        raise ModelError(f"both {' and '.join(files)} exist: pass the path of the one that belongs to the model")
+    return Path(files[0]) if files else None
+
+
 def write_contents(path: FilePath, contents: Contents, domain: DomainSpelling) -> None:
-    """Write a model in the format that the suffix names."""
-    suffix = as_path(path).suffix.lower()
+    """Write a model in the format that the suffix names. A stream without one gets density JSON."""
+    suffix = as_path(path).suffix.lower() or (".json" if is_stream(path) else "")
     with within(path):
         if domain not in get_args(DomainSpelling):
             raise ModelError(f"domain must be 'wmpy' or 'pywmi', not {domain!r:.60}")

@@ -1,6 +1,8 @@
 """Exact rationals from the numbers that people write, and back."""
 
+import math
 import re
+import sys
 from decimal import Decimal
 from numbers import Rational, Real
 
@@ -16,16 +18,30 @@ _POWERS_OF_TEN = [fmpz(10) ** k for k in range(32)]
 
 
 def rational(value: object) -> fmpq:
-    """Return a user's number exactly. A float is the decimal that it prints as, so `0.1` is 1/10."""
+    """Return a user's number exactly. A float is the shortest decimal that rounds to it, so `0.1` is 1/10."""
+    if isinstance(value, float):
+        return parse_number(float.__repr__(value))  # NumPy's subclass would follow the print options
     if isinstance(value, str):
         return parse_number(value.strip())
     if isinstance(value, fmpq | fmpz):
         return fmpq(value)
     if isinstance(value, Rational) and not isinstance(value, bool):
         return fmpq(int(value.numerator), int(value.denominator))
-    if isinstance(value, Real | Decimal) and not isinstance(value, bool):
+    if isinstance(value, Decimal):
         return parse_number(str(value))
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return parse_number(_shortest(value))
     raise ModelError(f"expected a number, not {value!r:.60}")
+
+
+def _shortest(value: Real) -> str:
+    """Return the decimal that another library's float stands for. Its `str` may have fewer digits than it holds."""
+    import numpy as np
+
+    if isinstance(value, np.floating):
+        return np.format_float_scientific(value, unique=True)
+    double = float(value)
+    return repr(double) if sys.float_info.min <= abs(double) < math.inf and value == double else str(value)
 
 
 def parse_number(text: str) -> fmpq:

@@ -155,22 +155,27 @@ def _call(name: str, args: list[ast.expr]) -> _Step | str:
     raise unknown_operator(name, suggestion(name, [*_FUNCTIONS, *_AGGREGATES, "var"]))
 
 
-def infer_booleans(expressions: Iterable[tuple[Expression, bool]], declared: Iterable[str]) -> Container[object]:
+def infer_booleans(
+    expressions: Iterable[tuple[Expression, bool]], declared: Iterable[str], links: Iterable[tuple[str, str]]
+) -> Container[object]:
     """Return the names that their use makes Boolean, given some expressions and whether each is a formula.
 
-    `a == b` and `a if c else b` say only that two things are alike, so being Boolean spreads along such links.
+    `a == b` and `a if c else b` say only that two things are alike, so being Boolean spreads along such links, and
+    along the `links` between names that other sources give.
     """
     seeds: list[object] = list(declared)
-    alike: defaultdict[object, list[object]] = defaultdict(list)
+    pairs: list[tuple[object, object]] = list(links)
     for expression, is_formula in expressions:
         if is_formula:
             seeds.append(expression.syntax.root)
         for node, step in expression.steps.items():
             formulas, group = _evidence(node, step)
             seeds += formulas
-            for one, other in pairwise(group):
-                alike[one].append(other)
-                alike[other].append(one)
+            pairs += pairwise(group)
+    alike: defaultdict[object, list[object]] = defaultdict(list)
+    for one, other in pairs:
+        alike[one].append(other)
+        alike[other].append(one)
     return set(postorder(seeds, lambda item: alike.get(item, ())))
 
 

@@ -32,6 +32,14 @@ class Scope:
     def __init__(self, *, is_open: bool = False) -> None:
         self.kinds: dict[str, Kind] = {}
         self.is_open = is_open
+        self.signs: dict[str, frozenset[int]] = {}  # that the sympy symbols met so far assume
+        self.dummies: dict[str, int] = {}  # which sympy `Dummy` has each name
+
+    def for_query(self) -> "Scope":
+        """Return a closed scope of the same variables, so that one query leaves no trace for the next."""
+        scope = Scope()
+        scope.kinds, scope.dummies = self.kinds, self.dummies.copy()
+        return scope
 
     def declare(self, name: object, kind: Kind) -> None:
         """Add a variable that must be new."""

@@ -12,6 +12,7 @@ from fubini.model.formats.operators import expect
 from fubini.model.formats.places import within
 from fubini.model.formats.python import Expression, infer_booleans
 from fubini.model.formats.scope import Scope
+from fubini.model.formats.sympy_symbols import evidence
 from fubini.model.logic import truth
 from fubini.model.terms import Term, shared, variables
 
@@ -29,7 +30,7 @@ def convert(source: object, scope: Scope, *, formula: bool, booleans: Container[
     elif _is_instance(source, "pysmt.fnode", "FNode"):
         term = from_pysmt(source, scope)
     elif _is_instance(source, "sympy", "Basic"):
-        term = from_sympy(source, scope, formula=formula)
+        term = from_sympy(source, scope, formula=formula, booleans=booleans)
     elif formula:
         raise ModelError(f"expected a formula, as a string or from pysmt, not {source!r:.60}")
     else:
@@ -40,14 +41,15 @@ def convert(source: object, scope: Scope, *, formula: bool, booleans: Container[
 def convert_together(sources: Sequence[tuple[str, object, bool]], scope: Scope) -> list[Term]:
     """Convert the sources that declare a model's variables by using them.
 
-    Each comes with its place, for errors, and whether it is a formula. One string may settle a name's type in another.
+    Each comes with its place, for errors, and whether it is a formula. One source may settle a name's type in another.
     """
     parsed = []
     for place, source, formula in sources:
         with within(place):
             parsed.append((Expression(source) if isinstance(source, str) else source, formula))
     strings = [(source, formula) for source, formula in parsed if isinstance(source, Expression)]
-    booleans = infer_booleans(strings, scope.names("Boolean"))
+    conditions, links = evidence([item for item in parsed if _is_instance(item[0], "sympy", "Basic")])
+    booleans = infer_booleans(strings, [*scope.names("Boolean"), *conditions], links)
     terms = []
     for (place, _, _), (source, formula) in zip(sources, parsed):
         with within(place):
