@@ -89,7 +89,7 @@ def test_no_mass_needs_no_bounds(support, weight):
     ],
 )
 def test_an_unbounded_real_is_named(support, weight, message):
-    with pytest.raises(ModelError, match=f"{message}.*bounds="):
+    with pytest.raises(ModelError, match=f"{message}.*bounds=.*--bounds"):
         box_of(support, weight)
 
 

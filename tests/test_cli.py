@@ -1,10 +1,12 @@
 import contextlib
 import csv
+import decimal
 import io
 import json
 import math
 import multiprocessing
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -318,3 +320,81 @@ def test_a_query_imports_no_slow_library():
     program = f"import sys, fubini.cli; fubini.cli.main(['query', {str(COMMUTE)!r}]); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert not {"matplotlib", "sympy", "pysmt", "networkx"} & set(modules)
+
+
+def test_bounds(run, model_file):
+    odd = "-a=b: c"
+    file = model_file(["x >= 0", f"var('{odd}') <= 1"], bounds={"x": (None, 4)})
+    advice = shlex.split(run("query", file).err.split("or with ")[1])[0]
+    assert advice == f"--bounds={odd}=LOW:HIGH"
+    given = advice.replace("LOW:HIGH", "-1.5:")
+    for options, integral in [
+        ([], "10"),
+        (["--bounds", "x=-5:3"], "15/2"),
+        (["--bounds", "x = 1/3 : inf"], "55/6"),
+        (["--bounds", "x=1:", "--bounds", "x=:2e0"], "5/2"),
+        (["--bounds", "x=5:6"], "0"),
+    ]:
+        assert run("query", file, given, *options, "--exact", "--json").json["wmi"] == integral
+    for text, message in [
+        ("xx=0:1", "unknown variable 'xx' (did you mean 'x'?)"),
+        ("x=0,1", "NAME=LOW:HIGH"),
+        ("0:1", "NAME=LOW:HIGH"),
+        ("x=2:1", "above its upper bound"),
+        ("x=low:1", "'low' is not a finite number"),
+    ]:
+        result = run("query", file, "--bounds", text)
+        assert result.status == 2 and message in result.err
+
+
+def test_bounds_must_be_those_of_a_saved_circuit(run, model_file):
+    run("compile", model_file("x >= 0", bounds={}), "--bounds", "x=:2.5", "-o", "saved.fubini")
+    assert run("query", "saved.fubini", "--bounds", "x=:2.5", "--json").json["wmi"] == 2.5
+    for text, fact in ("x=:3", "the bounds x=:2.5"), ("x=1:2", "the bounds x=:2.5"), ("y=0:1", "no real 'y'"):
+        result = run("query", "saved.fubini", "--bounds", text)
+        assert result.status == 2 and "--bounds contradicts" in result.err and fact in result.err
+
+
+def test_no_heading_is_a_formula(run, model_file):
+    names = ["=1+1", "'=1+1", "+a", "-a", "@a", " =a", "a-b", "'a"]
+    header = next(csv.reader(io.StringIO(run("sample", model_file(booleans=names), "-n", 1).out)))
+    assert header == ["x", *[f"'{name}" for name in names[:6]], "a-b", "'a"]
+
+
+def test_a_carriage_return_in_a_name_starts_no_row(run):
+    Path("m.smt2").write_bytes(b"(declare-const |\ta| Bool) (declare-const |\rb| Bool) (declare-const |c\r=1| Bool)")
+    rows = list(csv.reader(io.StringIO(run("sample", "m.smt2", "-n", 0).out, newline="")))
+    assert rows == [["'\ta", "'\rb", "c\r=1"]]
+
+
+def test_a_huge_integral_ignores_the_decimal_context(run, model_file):
+    with decimal.localcontext(prec=2, traps=[decimal.FloatOperation, decimal.Inexact]):
+        assert run("query", model_file(weight="1.2345e400")).out.split()[:2] == ["wmi", "1.2345e+400"]
+
+
+@posix_only
+@pytest.mark.parametrize("path", ["/dev/fd/{}", "/proc/self/fd/{}", "link"])
+@pytest.mark.parametrize("mode", ["ab", "wb"])
+def test_output_to_an_open_file_keeps_what_is_around_it(run, model_file, path, mode):
+    if path.startswith("/proc") and sys.platform != "linux":
+        pytest.skip("needs /proc")
+    file = model_file()
+    with open("log", mode, buffering=0) as log:
+        os.symlink(f"/dev/fd/{log.fileno()}", "link")
+        log.write(b"before\n")
+        assert run("sample", file, "-n", 0, "-o", path.format(log.fileno())).status == 0
+        log.write(b"after\n")
+    assert Path("log").read_text() == "before\nx\nafter\n"
+
+
+@posix_only
+def test_output_to_a_pipe(run, model_file):
+    file = model_file(weight="3 * x")
+    piped = subprocess.run([*COMMAND, "compile", file, "-o", "/dev/stdout"], capture_output=True, check=True)
+    Path("piped.fubini").write_bytes(piped.stdout)
+    assert fubini.load("piped.fubini").wmi() == 1.5
+    reading, writing = os.pipe()
+    fubini.read(file).save(f"/dev/fd/{writing}")
+    os.close(writing)
+    assert run("query", f"/dev/fd/{reading}", "--json").json["wmi"] == 1.5
+    os.close(reading)

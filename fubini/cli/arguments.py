@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fubini.cli import commands
+from fubini.errors import ModelError
+from fubini.model.formats.bounds import Range, interval
 
 _MAX_JOBS = 1024
 _SIZE = re.compile(r"(\d+\.?\d*(?:e\d+)?) ?([kmgt]?)(?:i?b)?", re.IGNORECASE)
@@ -22,6 +24,7 @@ _EXAMPLES = {
         "model.json",
         'model.smt2 -q "x + y > 2" -q b --given "x < 1" --json',
         "network.smt2 --over x,y --exact",
+        "open.smt2 --bounds x=-5:3 --bounds y=0:",
         "grid.json --max-width 1",
     ],
     "compile": ["model.json -o model.fubini"],
@@ -52,7 +55,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
         command = subparsers.add_parser(
             name, help=purpose, description=purpose, epilog=_examples(name), formatter_class=RawDescriptionHelpFormatter
         )
-        command.set_defaults(run=run, queries=[], given=[], output=None)
+        command.set_defaults(run=run, queries=[], given=[], bounds=[], output=None)
         command.add_argument("file", metavar="FILE", help="a model (density JSON or SMT-LIB), or a saved circuit")
         add_own_options(command)
         _shared_options(command)
@@ -102,6 +105,7 @@ def _evidence_option(command: ArgumentParser) -> None:
 def _shared_options(command: ArgumentParser) -> None:
     add = command.add_argument_group("compiling").add_argument
     add("--over", type=_names, action="extend", metavar="X,Y", help="the reals to integrate, if others are defined")
+    add("--bounds", type=_range, action="append", metavar="X=LOW:HIGH", help="a real's range; may be repeated")
     add("--exact", action="store_true", help="answer in fractions")
     add("--max-width", type=_whole(0), metavar="K", help="approximate by ReCoIn if the circuit would be wider than K")
     add("--literals", type=_whole(0), metavar="N", help="ReCoIn's thresholds for each cut (default: as needed)")
@@ -148,6 +152,17 @@ def _size(text: str) -> float:
     if size < 2**20:  # a bare 8 is meant as gigabytes more often than as bytes
         raise ArgumentTypeError(f"expected a size of at least 1M, such as 500M or 8G, not {text!r:.60}")
     return size
+
+
+def _range(text: str) -> tuple[str, Range]:
+    """Split at the last `=`, so that a name may hold any character. An empty end is open."""
+    name, _, ends = text.rpartition("=")
+    if not name.strip() or ends.count(":") != 1:
+        raise ArgumentTypeError(f"expected NAME=LOW:HIGH, such as x=-5:3 or x=0:, not {text!r:.60}")
+    try:
+        return name.strip(), interval(name.strip(), [end.strip() or None for end in ends.split(":")])
+    except ModelError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def _names(text: str) -> list[str]:

@@ -109,5 +109,5 @@ def _check_destination(arguments: Namespace) -> None:
         raise FubiniError(f"cannot write {target}: it is a folder")
     if not os.path.isdir(target.parent):
         raise FubiniError(f"cannot write {target}: there is no folder {target.parent}")
-    if os.path.realpath(target) == os.path.realpath(arguments.file):
+    if os.path.isfile(target) and os.path.realpath(target) == os.path.realpath(arguments.file):
         raise FubiniError(f"cannot write {target}: it is the input file")

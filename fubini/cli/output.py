@@ -4,6 +4,7 @@ import csv
 import decimal
 import io
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
@@ -18,6 +19,7 @@ _DIGITS = 10  # one more than is promised, so that rounding adds no error to spe
 _SHOWN = 10  # names or cuts in a list
 _WIDEST_COLUMN = 40
 _CELLS_PER_BLOCK = 100_000
+_FORMULA = re.compile(r"['\s]*[-=+@\t\r]")  # names with apostrophes get one more, so that headings stay distinct
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -69,8 +71,8 @@ def _one_line(text: str) -> str:
 
 def _total(results: Results) -> str:
     if results.wmi is None and results.log_wmi is not None:  # a float cannot hold it, but text can
-        context = decimal.Context(_DIGITS - 1, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
-        return f"{context.exp(decimal.Decimal(results.log_wmi)).normalize(context):e}"
+        context = decimal.Context(_DIGITS - 1, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
+        return f"{context.exp(decimal.Decimal.from_float(results.log_wmi)).normalize(context):e}"
     return _text(results.wmi, "out of range")
 
 
@@ -84,13 +86,19 @@ def _fraction(value: Fraction) -> str:
 
 def samples_as_csv(columns: Mapping[str, Any], count: int) -> Iterator[str]:
     """Yield a header and the rows, block by block, since as Python objects they are many times their size."""
-    yield _csv([list(columns)])
+    has_return = any("\r" in name for name in columns)  # which ends a row for readers, though not for this writer
+    yield _csv([[_heading(name) for name in columns]], quote_all=has_return)
     step = _CELLS_PER_BLOCK // (len(columns) + 1) + 1
     for start in range(0, count, step):
         yield _csv(list(zip(*[column[start : start + step].tolist() for column in columns.values()])))
 
 
-def _csv(rows: Sequence[Sequence[object]]) -> str:
+def _heading(name: str) -> str:
+    """Mark a name as text if a spreadsheet would run it as a formula."""
+    return f"'{name}" if _FORMULA.match(name) else name
+
+
+def _csv(rows: Sequence[Sequence[object]], *, quote_all: bool = False) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
+    csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL).writerows(rows)
     return text.getvalue()

@@ -9,7 +9,10 @@ from fubini.circuit import Circuit
 from fubini.circuits.nodes import Node
 from fubini.contents import Compilation, Options
 from fubini.errors import FubiniError
+from fubini.model.formats.bounds import Range, intersection
+from fubini.model.formats.numbers import decimal_text
 from fubini.model.formats.places import excerpt, within
+from fubini.model.formats.scope import Bounds
 from fubini.model.logic import conjoin
 from fubini.model.model import Model, read
 from fubini.model.terms import Term
@@ -37,12 +40,13 @@ class Source:
             "progress": True,
         }
         self._saved: Circuit | None = None
+        bounds = _combined(arguments.bounds)
         if storage.is_circuit(arguments.file):
             self._saved = load(arguments.file, **self._settings)
-            _refuse_contradictions(self._saved, arguments)
+            _refuse_contradictions(self._saved, arguments, bounds)
         elif arguments.literals is not None and arguments.max_width is None:
             raise FubiniError("--literals is an option of ReCoIn, so it needs --max-width")
-        self.model: Model = self._saved.model if self._saved else read(arguments.file, arguments.over)
+        self.model: Model = self._saved.model if self._saved else read(arguments.file, arguments.over, bounds=bounds)
         self._evidence = self.formulas("--given", arguments.given)
 
     def formulas(self, option: str, texts: list[str]) -> list[Term]:
@@ -69,7 +73,22 @@ class Source:
         return Structure(contents.engine.root, contents.fit.report if contents.fit else None)
 
 
-def _refuse_contradictions(circuit: Circuit, arguments: Namespace) -> None:
+def _combined(ranges: list[tuple[str, Range]]) -> Bounds:
+    """Return the bounds from each `--bounds`. If a real has several, all of them hold."""
+    bounds = Bounds()
+    for name, ends in ranges:
+        bounds[name] = intersection(bounds.get(name, ends), ends)
+    return bounds
+
+
+def _bounds_of(model: Model, name: str) -> str:
+    if name not in model.bounds:
+        return f"no real {name!r:.60}"
+    low, high = ("" if end is None else decimal_text(end) or str(end) for end in model.bounds[name])
+    return f"the bounds {name}={low}:{high}" if low or high else f"no bounds for {name!r}"
+
+
+def _refuse_contradictions(circuit: Circuit, arguments: Namespace, bounds: Bounds) -> None:
     """Raise unless a saved circuit is what the options ask for."""
     model, report, width = circuit.model, circuit.report, arguments.max_width
     over = model.reals if model.over is None else model.over
@@ -77,6 +96,8 @@ def _refuse_contradictions(circuit: Circuit, arguments: Namespace) -> None:
         option, fact = "--exact", "was compiled without it"
     elif arguments.over is not None and set(arguments.over) != set(over):
         option, fact = "--over", f"integrates over {excerpt(', '.join(over)) or 'no real'}"
+    elif differing := [name for name in bounds if bounds[name] != model.bounds.get(name)]:
+        option, fact = "--bounds", f"has {_bounds_of(model, differing[0])}"
     elif width is not None and (circuit.width != width if report else circuit.width > width):
         option, fact = "--max-width", f"has width {circuit.width}"
     elif arguments.literals is not None and (not report or report.literals != arguments.literals):

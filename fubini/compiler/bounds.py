@@ -1,5 +1,6 @@
 """A finite box outside which a product of factors is zero almost everywhere, by the cheapest means that finds one."""
 
+import shlex
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
@@ -130,10 +131,11 @@ class _Search:
         if not has_measure(self._region(range(len(self.propagator.formulas)))):
             return _EmptyError()
         name, way = side
+        option = f"--bounds{'=' if name.startswith('-') else ' '}{shlex.quote(f'{name}=LOW:HIGH')}"
         return ModelError(
             f"the real {name!r} is unbounded {'above' if way > 0 else 'below'} where the weight is not zero: "
-            f"give it a range with bounds={{{name!r}: (low, high)}} or in the file's domain, or constrain it in the "
-            "support"
+            f"constrain it in the support, or give it a range with bounds={{{name!r}: (low, high)}} in Model or read, "
+            f"or with {option} on the command line"
         )
 
 
