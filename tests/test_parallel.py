@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from fractions import Fraction
 
@@ -9,7 +10,8 @@ import pytest
 
 import fubini
 from fubini import Model
-from tests.cases import agrees, cube, family, names, ordering
+from fubini.cli.pool import Pool
+from tests.cases import agrees, cube, family, names, ordering, python
 
 CHAINS = Model([f"x{i} <= x{i + 1}" for i in range(59) if i % 20 != 19], bounds=cube(names(60)))
 QUERIES = [f"x0 > {k / 10} and x24 < {1 - k / 10:.1f}" for k in range(1, 5)]
@@ -93,8 +95,9 @@ def test_rounded_values_travel_both_ways(executor):
     assert witness.finished() > 1 and parallel == pytest.approx(serial, rel=1e-9, abs=0)
 
 
-def test_a_killed_process_costs_only_time(tmp_path):
-    with processes() as pool:
+@pytest.mark.parametrize("make", [processes, lambda: Pool(2)])
+def test_a_killed_process_costs_only_time(tmp_path, make):
+    with make() as pool:
         circuit = fubini.compile(ordering(25), exact=True, executor=Witness(pool, 1, tmp_path / "died"))
         assert circuit.probabilities(QUERIES) == [Fraction(k, 5) ** 25 for k in (4, 3, 2, 1)]
     assert (tmp_path / "died").exists()
@@ -114,3 +117,31 @@ def test_an_executor_that_is_shut_down_is_done_without():
     with ThreadPoolExecutor(1) as pool:
         pass
     assert fubini.compile(CHAINS, exact=True, executor=pool).probability("x59 < 0.5") == Fraction(1, 2**20)
+
+
+def test_the_commands_pool_outlasts_errors_and_lost_workers(capfd):
+    with Pool(1) as pool:
+        first = pool.submit(os.getpid).result()
+        assert isinstance(pool.submit(int, "x").exception(), ValueError)
+        assert pool.submit(os.getpid).result() == first != os.getpid()
+        assert pool.submit(os._exit, 1).exception() and pool.submit(memoryview, b"no pickle").exception()
+        assert pool.submit(os.getpid).result() not in (first, os.getpid())
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signal masks")
+def test_the_commands_workers_are_born_deaf_to_ctrl_c():
+    program = """
+from signal import SIG_BLOCK, SIGINT, pthread_sigmask
+from fubini.cli.pool import Pool
+with Pool(1) as pool:
+    print(SIGINT in pool.submit(pthread_sigmask, SIG_BLOCK, ()).result(), SIGINT in pthread_sigmask(SIG_BLOCK, ()))
+"""
+    assert python(program) == "True False\n"
+
+
+@pytest.mark.parametrize(("platform", "jobs"), [("win32", 61), ("linux", 100)])
+def test_windows_gets_no_more_workers_than_it_allows(monkeypatch, platform, jobs):
+    monkeypatch.setattr(sys, "platform", platform)
+    with Pool(100) as pool:
+        assert pool.jobs == jobs
