@@ -1,7 +1,9 @@
-"""Running independent tasks, here or on an executor."""
+"""Running tasks, here, on an executor or on a thread that is watched."""
 
 import contextlib
 import math
+import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
 R = TypeVar("R")
+
+_WATCH_EVERY = 0.01  # seconds, in which native code takes a few megabytes at most
 
 
 class Spread(Protocol):
@@ -73,3 +77,40 @@ def _result(future: "Future[R]", function: Callable[..., R], task: Sequence[Any]
         tick()
     tick()
     return function(*task) if future.cancelled() or future.exception() else future.result()
+
+
+def watch(work: Callable[[], R], interrupt: Callable[[], object]) -> R:
+    """Run native code on a new thread, while this one heeds signals and its budget. If either raises, stop the work.
+
+    Only bare locks are used, since Ctrl-C can leave a `Future` locked and make `Thread.join` forget a living thread.
+    """
+    claim, finished = threading.Lock(), threading.Lock()
+    outcome: list[R | Exception] = []
+
+    def serve() -> None:
+        if claim.acquire(blocking=False):
+            try:
+                outcome.append(work())
+            except Exception as error:
+                outcome.append(error)
+            finished.release()
+
+    finished.acquire()
+    try:
+        _start(serve)
+        while not finished.acquire(timeout=_WATCH_EVERY):
+            tick()
+    finally:
+        while not outcome and not claim.acquire(blocking=False):
+            interrupt()  # again and again, as it is lost on work that has not quite begun
+            time.sleep(_WATCH_EVERY)
+    if isinstance(result := outcome[0], Exception):
+        raise result
+    return result
+
+
+def _start(target: Callable[[], None]) -> None:
+    try:
+        threading.Thread(target=target, daemon=True).start()
+    except RuntimeError as error:  # no room for its stack
+        raise MemoryError from error

@@ -146,10 +146,50 @@ def test_ctrl_c_inside_z3():
     assert not is_satisfiable(*pigeonhole(5))
 
 
-def test_easy_models_do_not_import_z3():
-    script = (
-        "import sys; from fubini.compiler.problem import prepare; from fubini.model.model import Model\n"
-        "prepare(Model('x >= 0 and y >= 0 and x + y <= 1 and h == max(x, y)', over=['x', 'y']))\n"
-        "assert 'z3' not in sys.modules"
+@pytest.mark.parametrize(("reals", "size"), [(50, 999), (10, 10**200)], ids=["many reals", "long numbers"])
+def test_a_timeout_stops_the_simplex_of_z3_in_any_thread(reals, size):
+    draw = random.Random(0).randint
+    model = Model(
+        [" + ".join(f"{draw(-size, size)} * x{j}" for j in range(reals)) + " <= -1" for _ in range(2 * reals)]
     )
-    subprocess.run([sys.executable, "-c", script], check=True)
+
+    def check():
+        with Budget(timeout=0.3):
+            return Solver(model.support).allows(model.formula("x0 > 0"))
+
+    with ThreadPoolExecutor(1) as pool, pytest.raises(BudgetError, match="timeout"):
+        pool.submit(check).result()
+
+
+def test_a_memory_limit_stops_a_check():
+    solver, ballast = Solver(*pigeonhole(14)), []
+    threading.Timer(0.3, lambda: ballast.append(b"x" * 2**28)).start()
+    with pytest.raises(BudgetError, match="memory limit"), Budget(timeout=30, memory=2**27):
+        solver.allows()
+
+
+def test_hard_checks_finish_and_leave_the_solver_right():
+    model, (first, *rest) = Model("3 * x == 1"), pigeonhole(7)
+    solver = Solver(model.support, *rest)
+    assert not solver.allows(first) and solver.is_hard
+    assert solver.allows(negate(first)) and not solver.allows(model.formula("x > 1"))
+    assert solver.witness("x") == fmpq(1, 3)
+
+
+@pytest.mark.parametrize("steps", [1, 10, 30, 100, 300])
+def test_answers_do_not_depend_on_where_a_quick_check_ends(monkeypatch, steps):
+    monkeypatch.setattr(smt, "_QUICK_STEPS", steps)
+    for seed in range(15):
+        *rows, last = random_rows(seed)
+        literals = map(literal, [*WALLS, *rows, last])
+        strict = [atom(leaf.form, "<", leaf.bound) if holds else negate(leaf) for leaf, holds in literals]
+        assert Solver(*strict[:-1]).allows(strict[-1]) != oracle.is_empty(frozenset({*WALLS, *rows, last}))
+
+
+def test_easy_models_do_not_load_z3():
+    script = (
+        "import ctypes; from fubini.compiler.problem import prepare; from fubini.model.model import Model\n"
+        "del ctypes.CDLL\n"
+        "prepare(Model('x >= 0 and y >= 0 and x + y <= 1 and h == max(x, y)', over=['x', 'y']))"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

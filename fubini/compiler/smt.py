@@ -1,27 +1,31 @@
-"""Satisfiability in linear real arithmetic. Z3 is imported when it is first needed."""
+"""Satisfiability in linear real arithmetic. Z3 is loaded when it is first needed."""
 
+import math
 import threading
 from collections.abc import Sequence
 from typing import TypeAlias
 
 from flint import fmpq
 
-from fubini.budget import seconds_left, tick
+from fubini.budget import tick
+from fubini.compiler.libz3 import Pointer, library
 from fubini.compiler.simplex import HalfSpace, Tableau, half_space
-from fubini.compiler.translation import Context
+from fubini.compiler.translation import Ast, Context
 from fubini.errors import BudgetError
 from fubini.model.arithmetic import atom
 from fubini.model.logic import negate
 from fubini.model.terms import Atom, Box, Term
 from fubini.walk import run
+from fubini.workers import watch
 
 Literal: TypeAlias = tuple[Atom, bool]
 
 _MAX_TRANSLATIONS = 20_000  # before a thread's context is replaced, which is what frees its memory
 _MAX_SIMPLEX_SIZE = 400  # coefficients, and 4 more for each literal; the tableau is dense
 _MAX_TABLEAUX = 1000
-_NO_TIMEOUT = 2**32 - 1
-_CLOCK_SLACK = 0.01  # seconds
+_QUICK_STEPS = 20_000  # of Z3's, which usually take some 10 ms: beside them a thread of its own costs a check little
+_SHORT_BITS = 24  # of a coefficient, up to which those steps took 0.2 s at worst, on dense systems
+_UNLIMITED = 2**32 - 1
 
 
 class _PerThread(threading.local):
@@ -33,66 +37,113 @@ _thread = _PerThread()
 
 
 def _context() -> Context:
-    if _thread.context is None or len(_thread.context.translations) > _MAX_TRANSLATIONS:
-        from z3 import z3core
+    context = _thread.context
+    if context is None or len(context.translations) > _MAX_TRANSLATIONS or context.z3.library is not library():
+        _thread.solver = None
+        _thread.context = context = Context()
+    return context
 
-        _thread.context, _thread.solver = Context(z3core), None
-    return _thread.context
+
+class _Z3Solver:
+    """A solver of Z3's that holds some formulas."""
+
+    def __init__(self, context: Context, formulas: Sequence[Term]) -> None:
+        self.context, self.z3, self._has_propagated = context, context.z3, False
+        z3, symbol = self.z3, self.z3.mk_string_symbol
+        while context.dropped:
+            z3.library.solver_dec_ref(z3.ref, context.dropped.pop())
+        solver = z3.mk_solver_for_logic(symbol(b"QF_LRA"))
+        z3.solver_inc_ref(solver)
+        self.ref, options = solver, z3.mk_params()
+        z3.params_inc_ref(options)
+        z3.params_set_bool(options, symbol(b"ctrl_c"), False)  # or Z3 swaps the host's handler, and restores it badly
+        z3.params_set_bool(options, symbol(b"model"), True)  # this and the next matter if the library is the host's too
+        for name in (b"timeout", b"max_conflicts"):
+            z3.params_set_uint(options, symbol(name), _UNLIMITED)
+        z3.solver_set_params(solver, options)
+        z3.params_dec_ref(options)
+        for formula in self._translate(formulas):
+            z3.solver_assert(solver, formula)
+
+    def __del__(self) -> None:
+        if hasattr(self, "ref"):  # the collector may call this while another thread is inside the context
+            self.context.dropped.append(self.ref)
+
+    def attempt(self, assumptions: Sequence[Term]) -> bool | None:
+        """Check for a few steps, or give up with None. After that, or an exception, the solver is of no use."""
+        asts = self._translate(assumptions)
+        slowdown = max(self.context.longest / _SHORT_BITS, 1) ** 2  # of a step, as Z3's products are quadratic
+        return self._check(asts, math.ceil(_QUICK_STEPS / slowdown))
+
+    def finish(self, assumptions: Sequence[Term]) -> bool:
+        """Check without a limit on another thread, so that this one can heed signals and its budget."""
+        z3, asts = self.z3, self._translate(assumptions)
+        own, _thread.context = _thread.context, None  # a second Ctrl-C could leave that thread inside it
+        answer = watch(lambda: self._check(asts, 0), lambda: z3.library.solver_interrupt(z3.ref, self.ref))
+        _thread.context = own
+        if answer is None:
+            raise BudgetError(f"Z3 gave up: {z3.solver_get_reason_unknown(self.ref).decode()}")
+        return answer
+
+    def _translate(self, formulas: Sequence[Term]) -> list[Ast]:
+        return [run(self.context.translate(formula)) for formula in formulas]
+
+    def _check(self, assumptions: Sequence[Ast], steps: int) -> bool | None:
+        z3 = self.z3
+        z3.update_param_value(b"rlimit", b"%d" % steps)
+        if assumptions:
+            if not self._propagate():
+                return None
+            z3.solver_push(self.ref)
+        for assumption in assumptions:
+            z3.solver_assert(self.ref, assumption)
+        answer: int = z3.solver_check(self.ref)
+        if assumptions and answer:
+            z3.solver_pop(self.ref, 1)
+        return answer > 0 if answer else None
+
+    def _propagate(self) -> bool:
+        """Draw the formulas' direct consequences, once. A push would do it too, but with no way to stop its simplex."""
+        if not self._has_propagated:
+            self._has_propagated = self.z3.solver_check_assumptions(self.ref, 1, (Pointer * 1)(self.z3.mk_false())) != 0
+        return self._has_propagated
+
+    def value(self, name: str) -> fmpq:
+        """Return the value of a real in the solution just found."""
+        variable, value = self.context.variable(name), (Pointer * 1)()
+        self.z3.model_eval(self.z3.solver_get_model(self.ref), variable, True, value)
+        return fmpq(self.z3.get_numeral_string(value[0]).decode())
 
 
 class Solver:
-    """A conjunction of formulas, read literally: strictness and equalities count. It belongs to one thread."""
+    """A conjunction of formulas, read literally: strictness and equalities count. It belongs to one thread.
+
+    Python runs no signal handler while Z3 works, so checks get a few steps only. The first that needs more starts
+    again without a limit, on a thread that this one watches, and later ones go straight there. No clock has a say.
+    """
 
     def __init__(self, *formulas: Term) -> None:
-        self._context = _context()
-        self._z3, self._ref = z3, ref = self._context.z3, self._context.ref
-        self._solver = z3.Z3_mk_solver_for_logic(ref, z3.Z3_mk_string_symbol(ref, "QF_LRA"))
-        z3.Z3_solver_inc_ref(ref, self._solver)
-        if threading.current_thread() is not threading.main_thread():  # or Z3 would take the main thread's Ctrl-C
-            options = z3.Z3_mk_params(ref)
-            z3.Z3_params_inc_ref(ref, options)
-            z3.Z3_params_set_bool(ref, options, z3.Z3_mk_string_symbol(ref, "ctrl_c"), False)
-            z3.Z3_solver_set_params(ref, self._solver, options)
-            z3.Z3_params_dec_ref(ref, options)
-        self._assert(formulas)
-
-    def __del__(self) -> None:
-        if hasattr(self, "_solver") and hasattr(self._context, "ref") and self._z3.Z3_solver_dec_ref:
-            self._z3.Z3_solver_dec_ref(self._ref, self._solver)
+        self._formulas, self.is_hard = formulas, False
+        self._idle: _Z3Solver | None = None
 
     def allows(self, *assumptions: Term) -> bool:
         """Return whether the conjunction has a solution in which the assumptions hold."""
-        self._z3.Z3_solver_push(self._ref, self._solver)
-        try:
-            self._assert(assumptions)
-            return self._check()
-        finally:
-            self._z3.Z3_solver_pop(self._ref, self._solver, 1)
+        tick()
+        solver, self._idle = self._idle, None  # whatever stops a check may leave its assumptions behind
+        answer = None
+        if not self.is_hard:
+            solver = solver or _Z3Solver(_context(), self._formulas)
+            if (answer := solver.attempt(assumptions)) is None:
+                solver, self.is_hard = None, True
+        if answer is None:
+            solver = solver or _Z3Solver(_context(), self._formulas)
+            answer = solver.finish(assumptions)
+        self._idle = solver
+        return answer
 
     def witness(self, name: str) -> fmpq | None:
         """Return the value of a real in some solution, or None if there is no solution."""
-        if not self._check():
-            return None
-        z3, ref, variable, value = self._z3, self._ref, self._context.variable(name), (self._z3.Ast * 1)()
-        z3.Z3_model_eval(ref, z3.Z3_solver_get_model(ref, self._solver), variable, True, value)
-        return fmpq(z3.Z3_get_numeral_string(ref, value[0]))
-
-    def _assert(self, formulas: Sequence[Term]) -> None:
-        for formula in formulas:
-            self._z3.Z3_solver_assert(self._ref, self._solver, run(self._context.translate(formula)))
-
-    def _check(self) -> bool:
-        while True:
-            tick()
-            self._z3.Z3_update_param_value(self._ref, "timeout", str(int(min(1000 * seconds_left() + 1, _NO_TIMEOUT))))
-            if answer := self._z3.Z3_solver_check_assumptions(self._ref, self._solver, 0, None):
-                return bool(answer > 0)
-            # Z3 words a time-out and Ctrl-C alike, so the clock tells them apart. The next tick reports a time-out.
-            if seconds_left() > _CLOCK_SLACK:
-                reason = self._z3.Z3_solver_get_reason_unknown(self._ref, self._solver)
-                if "interrupted" in reason or "canceled" in reason:
-                    raise KeyboardInterrupt
-                raise BudgetError(f"Z3 gave up: {reason}")
+        return self._idle.value(name) if self.allows() and self._idle else None
 
 
 def is_satisfiable(*formulas: Term) -> bool:
@@ -100,7 +151,7 @@ def is_satisfiable(*formulas: Term) -> bool:
     _context()
     solver, _thread.solver = _thread.solver or Solver(), None
     answer = solver.allows(*formulas)
-    _thread.solver = solver  # not after an interrupt, which may have left formulas in it
+    _thread.solver = None if solver.is_hard else solver
     return answer
 
 
