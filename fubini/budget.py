@@ -4,59 +4,93 @@ Long loops call `tick`, which is nearly free. The budget in force is per thread.
 """
 
 import contextlib
+import functools
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Self, TypeAlias
 
+from fubini.blocks import Block
 from fubini.errors import BudgetError
+from fubini.memory import Room, Usage, gibibytes, rooms, usage
 
 Progress: TypeAlias = Callable[[str, int, float], None]
 """Receives the stage, the steps done in it, and the seconds since the call began."""
 
-GIB = 2**30
-DEFAULT_MEMORY = 2 * GIB
-_LOOK_EVERY = 0.1  # seconds between looks at the memory, and between reports
+DEFAULT_MEMORY = 2 * 2**30
+_LOOK_EVERY = 0.004  # seconds: a look takes microseconds, and a process grows by about 8 MB at most in between
+_BASELINE_AGE = 0.001  # seconds for which calls share a reading of their baseline, so that tiny ones pay nothing
+_REPORT_EVERY = 0.1  # seconds, as fast as anyone reads
+_SYSTEM_EVERY = 2**22  # bytes of growth between readings of the system's limits, which take 50 times a look
+_SYSTEM_SECONDS = 0.25  # between them otherwise, as other processes take from the same limits
+_HEADROOM = 2**25  # bytes left free under those limits, for the growth between readings and for raising the error
+_STEP_SHARE = 0.25  # of the growth so far is left free as well, since larger values make larger single steps
 
 
-class Budget:
-    """A context in which work stops after `timeout` seconds, or once the process has grown by `memory` bytes."""
+class Budget(Block):
+    """A context in which work stops after `timeout` seconds, or once the process has grown by `memory` bytes.
+
+    It also stops short of the system's limits on memory, at which GMP would abort the process or the kernel kill it.
+    """
 
     def __init__(
         self, timeout: float | None = None, memory: float = DEFAULT_MEMORY, progress: Progress | None = None
     ) -> None:
         self.timeout, self.memory, self.progress = timeout, memory, progress
         self.stage, self.steps = "working", 0
-        self.baseline: int | None = None
+        self.outer = _in_force()
 
     def __enter__(self) -> Self:
-        self.start = time.monotonic()
-        self.deadline = math.inf if self.timeout is None else self.start + self.timeout
-        self.next_look = min(self.start + _LOOK_EVERY, self.deadline)
-        self._token = _current.set(self)
+        self.start = now = time.monotonic()
+        self.deadline = math.inf if self.timeout is None else now + self.timeout
+        self.next_look, self.next_report = min(now + _LOOK_EVERY, self.deadline), now + _REPORT_EVERY
+        self.baseline = _recent_usage(now // _BASELINE_AGE).resident
+        _current.set(self)
         return self
 
-    def __exit__(self, *_: object) -> None:
-        _current.reset(self._token)
+    def leave(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _current.set(self.outer)
 
     def look(self, needed: float = 0) -> None:
         """Raise if a limit is passed, or would be by `needed` more bytes."""
-        import psutil
-
         now = time.monotonic()
         self.next_look = min(now + _LOOK_EVERY, self.deadline)
         if now >= self.deadline:
             raise BudgetError(f"stopped at the timeout of {self.timeout:g} s while {self.stage}")
-        resident = psutil.Process().memory_info().rss
-        self.baseline = self.baseline or resident
-        if resident + needed - self.baseline > self.memory:
-            raise BudgetError(f"stopped at the memory limit of {self.memory / GIB:.3g} GiB while {self.stage}")
-        if self.progress:
+        used = usage()
+        grown = used.resident - self.baseline
+        if grown + needed > self.memory:
+            raise BudgetError(f"stopped at the memory limit of {gibibytes(self.memory)} while {self.stage}")
+        room = _least_room(sum(used) // _SYSTEM_EVERY, now // _SYSTEM_SECONDS)
+        if room and room.free - needed < _HEADROOM + _STEP_SHARE * grown:
+            raise BudgetError(f"stopped short of {room.limit} while {self.stage}")
+        if self.progress and now >= self.next_report:
+            self.next_report = now + _REPORT_EVERY
             self.progress(self.stage, self.steps, now - self.start)
 
 
+@functools.lru_cache(maxsize=1)
+def _recent_usage(_period: float) -> Usage:
+    """Return the usage, read once for all the tiny calls of a period."""
+    return usage()
+
+
+@functools.lru_cache(maxsize=1)
+def _least_room(_size: int, _period: float) -> Room | None:
+    """Return the room under the system's tightest limit, read again when the size or the period changes."""
+    return min(rooms(), default=None)
+
+
 _current: ContextVar[Budget | None] = ContextVar("budget", default=None)
+
+
+def _in_force() -> Budget | None:
+    """Return the present budget, after dropping any that Ctrl-C kept from leaving."""
+    budget = _current.get()
+    while budget and not budget.running():
+        _current.set(budget := budget.outer)
+    return budget
 
 
 @contextlib.contextmanager
@@ -67,28 +101,23 @@ def effort(seconds: float) -> Iterator[None]:
     tick()
 
 
-def is_limited() -> bool:
-    """Tell whether a budget is in force."""
-    return _current.get() is not None
-
-
 def tick() -> None:
     """Count one step of work, and raise `BudgetError` if the budget is spent."""
     if budget := _current.get():
         budget.steps += 1
-        if time.monotonic() >= budget.next_look:
+        if time.monotonic() >= budget.next_look and budget is _in_force():
             budget.look()
 
 
 def reserve(size: float) -> None:
     """Raise `BudgetError` before a single step that would allocate `size` bytes beyond the budget."""
-    if size > 2**24 and (budget := _current.get()):
+    if size > 2**24 and (budget := _in_force()):
         budget.look(size)
 
 
 def begin(stage: str) -> None:
     """Name the work that follows, for progress and for errors."""
-    if (budget := _current.get()) and budget.stage != stage:
+    if (budget := _in_force()) and budget.stage != stage:
         budget.stage, budget.steps = stage, 0
         if budget.progress:
             budget.progress(stage, 0, time.monotonic() - budget.start)
@@ -96,11 +125,11 @@ def begin(stage: str) -> None:
 
 def memory_limit() -> float:
     """Return the memory allowed to the present call, for work that runs in another process."""
-    budget = _current.get()
+    budget = _in_force()
     return budget.memory if budget else math.inf
 
 
 def seconds_left() -> float:
     """Return the time until the deadline, for work that cannot call `tick`."""
-    budget = _current.get()
+    budget = _in_force()
     return max(budget.deadline - time.monotonic(), 0) if budget else math.inf

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import math
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from flint import fmpq
 
 from fubini import draws, plots, storage
 from fubini.answers import Answer, answer, centre, logarithm, positive, share
+from fubini.blocks import Lock
 from fubini.budget import reserve
 from fubini.circuits.dot import to_dot
 from fubini.circuits.nodes import Node
@@ -57,7 +57,7 @@ class Circuit:
         self._summary, self._open, self._settings = summary, contents, settings
         self.width, self.method, self.exact = summary.width, summary.method, summary.exact
         self._opened: Contents | None = None
-        self._lock = threading.RLock()
+        self._lock = Lock()
 
     @classmethod
     def of(cls, contents: Contents, total: Number, settings: Settings) -> "Circuit":

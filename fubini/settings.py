@@ -1,13 +1,13 @@
 """How a circuit's calls are run: their limits, their progress and their workers."""
 
-import contextlib
 import math
 import numbers
-import threading
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Self
 
-from fubini.budget import DEFAULT_MEMORY, Budget, Progress, is_limited, tick
+from fubini.blocks import Lock
+from fubini.budget import DEFAULT_MEMORY, Budget, Progress, tick
 from fubini.errors import BudgetError, FubiniError
 from fubini.progress import TerminalProgress
 from fubini.workers import on_executor
@@ -48,27 +48,41 @@ class Settings:
             raise FubiniError(f"progress must be True, False or a function, not {progress!r:.60}")
         self.progress = TerminalProgress() if progress is True else progress or None
 
-    @contextlib.contextmanager
-    def call(self, width: Callable[[], int | None], lock: "threading.RLock | None" = None) -> Iterator[None]:
-        """Run one public call under its budget and a circuit's lock. A call within a call shares the outer budget."""
-        outermost = not is_limited()
+    def call(self, width: Callable[[], int | None], lock: Lock | None = None) -> AbstractContextManager[Any]:
+        """Run one public call under its budget and a circuit's lock. A call within a call shares the outer budget.
+
+        Give the result straight to a `with` statement: inside a generator, Ctrl-C could leave it open.
+        """
+        return _Call(self, width, lock)
+
+
+class _Call(Budget):
+    """The budget of a public call, which also holds the lock and adds advice to its errors."""
+
+    def __init__(self, settings: Settings, width: Callable[[], int | None], lock: Lock | None) -> None:
+        super().__init__(settings.timeout, settings.memory, settings.progress)
+        self.width, self.lock = width, lock
+
+    def __enter__(self) -> Self:
+        if not self.outer:
+            super().__enter__()
         try:
-            with Budget(self.timeout, self.memory, self.progress) if outermost else contextlib.nullcontext():
-                while lock and not lock.acquire(timeout=0.05):
-                    tick()
-                try:
-                    yield
-                finally:
-                    if lock:
-                        lock.release()
-        except (BudgetError, MemoryError) as error:
-            if not outermost:
-                raise
+            if self.lock:
+                self.lock.take(self, tick)
+        except BaseException as error:
+            self.leave(None, error, None)
+            raise
+        return self
+
+    def leave(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self.outer:
+            return
+        super().leave(kind, error, traceback)
+        if isinstance(self.progress, TerminalProgress):
+            self.progress.wipe()
+        if error is not None and isinstance(error, BudgetError | MemoryError):
             cause = str(error) if isinstance(error, BudgetError) else "stopped for lack of memory"
-            raise BudgetError(cause + _advice(width())) from None
-        finally:
-            if outermost and isinstance(self.progress, TerminalProgress):
-                self.progress.wipe()
+            raise BudgetError(cause + _advice(self.width())) from None
 
 
 def _advice(width: int | None) -> str:

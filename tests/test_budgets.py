@@ -3,12 +3,16 @@
 import contextlib
 import math
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import pytest
 
 import fubini
 from fubini import BudgetError, FubiniError, budget
+from fubini.blocks import Lock
+from fubini.settings import Settings
 from tests.cases import WORKED_EXAMPLE, close, family, ordering, python
 
 
@@ -27,6 +31,32 @@ except fubini.BudgetError as error:
 """
     message = python(program)
     assert "memory limit" in message and "has width" in message and "max_width" in message
+
+
+def test_fast_growth_from_the_first_moment_stops_near_the_limit():
+    blocks = []
+    with pytest.raises(BudgetError, match=r"memory limit of 0.25 GiB"), budget.Budget(memory=2**28):
+        for _ in range(20):
+            blocks.append(b"x" * 2**25 + b"y")  # too large for the allocator to find among freed memory
+            budget.tick()
+    assert 7 <= len(blocks) <= 10
+
+
+def test_calls_take_turns_and_a_timeout_ends_the_wait():
+    lock, settings, inside, release = Lock(), Settings(0.2, None, None, None), threading.Event(), threading.Event()
+
+    def hold():
+        with settings.call(lambda: 1, lock), settings.call(lambda: 1, lock):
+            inside.set()
+            return release.wait(30)
+
+    with ThreadPoolExecutor(1) as pool:
+        holder = pool.submit(hold)
+        inside.wait(30)
+        with pytest.raises(BudgetError, match=r"timeout.*width 1"), settings.call(lambda: 1, lock):
+            pass
+        release.set()
+    assert holder.result() and hold()
 
 
 def test_a_timeout_bounds_each_later_call_apart(tmp_path):
@@ -52,6 +82,7 @@ def test_an_interruption_at_any_step_leaves_the_circuit_usable(monkeypatch):
         assert circuit.sample(2)["x0"].size == 2
 
     monkeypatch.setattr(budget, "_LOOK_EVERY", 0)
+    monkeypatch.setattr(budget, "_REPORT_EVERY", 0)
     for steps in range(1, 400, 9):
         countdown, circuit = math.inf, None
         circuit, countdown = fubini.compile(ordering(4), progress=progress), steps
@@ -66,6 +97,8 @@ def test_an_interruption_at_any_step_leaves_the_circuit_usable(monkeypatch):
 def test_ctrl_c_at_any_stage():
     program = """
 import os, signal, threading, fubini
+from fubini.blocks import Lock
+from fubini.settings import Settings
 from tests.cases import family, ordering
 
 def interrupt(delay, work):
