@@ -5,27 +5,15 @@ import sys
 from fractions import Fraction
 from typing import TypeAlias
 
-from flint import arb, fmpq
+from flint import fmpq
 
+from fubini.balls import Number, centre, logarithm
 from fubini.errors import MassError
-from fubini.integration.algebra import Number
 
 Answer: TypeAlias = float | Fraction
 
 _SMALLEST, _LARGEST = (fmpq(*limit.as_integer_ratio()) for limit in (sys.float_info.min, sys.float_info.max))
 _SLACK = fmpq(1, 10**9)
-
-
-def centre(number: Number) -> fmpq:
-    """Return a number without its error."""
-    return number.mid().fmpq() if isinstance(number, arb) else number
-
-
-def logarithm(value: fmpq) -> float:
-    """Return the natural logarithm of a rational of any size that is not negative."""
-    if not value:
-        return -math.inf
-    return math.log1p(float(value - 1)) if abs(value - 1) < fmpq(1, 2) else float(arb(value).log())
 
 
 def answer(value: fmpq, exact: bool, what: str, advice: str = "use exact=True") -> Answer:
@@ -38,7 +26,7 @@ def answer(value: fmpq, exact: bool, what: str, advice: str = "use exact=True") 
     return float(value)
 
 
-def positive(total: Number, what: str = "the model") -> fmpq:
+def positive(total: Number, what: str = "the model", advice: str = "") -> fmpq:
     """Return a mass that probabilities are shares of."""
     mass = centre(total)
     if mass > 0:
@@ -46,7 +34,7 @@ def positive(total: Number, what: str = "the model") -> fmpq:
     if what == "the model":
         raise MassError(f"the model's total mass is {'negative' if mass else 'zero'}, so it has no distribution")
     raise MassError(
-        f"{what} has {'negative mass' if mass else 'probability zero'}, so nothing can be conditioned on it"
+        f"{what} has {'negative mass' if mass else 'probability zero'}, so nothing can be conditioned on it{advice}"
     )
 
 

@@ -3,11 +3,10 @@
 Long loops call `tick`, which is nearly free. The budget in force is per thread.
 """
 
-import contextlib
 import functools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Self, TypeAlias
 
@@ -91,14 +90,6 @@ def _in_force() -> Budget | None:
     while budget and not budget.running():
         _current.set(budget := budget.outer)
     return budget
-
-
-@contextlib.contextmanager
-def effort(seconds: float) -> Iterator[None]:
-    """Give up on a block, quietly, if it takes longer than so many seconds or runs out of memory."""
-    with contextlib.suppress(BudgetError), Budget(min(seconds, seconds_left()), memory_limit()):
-        yield
-    tick()
 
 
 def tick() -> None:

@@ -4,32 +4,33 @@ import contextlib
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from flint import fmpq
 
-from fubini import draws, plots, storage
-from fubini.answers import Answer, answer, centre, logarithm, positive, share
+from fubini import plots, samples, storage
+from fubini.answers import Answer, answer, positive, share
+from fubini.balls import Number, centre, logarithm
 from fubini.blocks import Lock
-from fubini.budget import reserve
+from fubini.budget import reserve, tick
 from fubini.circuits.dot import to_dot
 from fubini.circuits.nodes import Node
 from fubini.circuits.statistics import Statistics, statistics
+from fubini.compiler.equations import equalities
 from fubini.contents import Compilation, Contents
 from fubini.densities import DefinedDensity, Density
 from fubini.errors import FubiniError, MassError, ModelError
 from fubini.expectations import expectations
 from fubini.files import FilePath
-from fubini.integration.algebra import Number
 from fubini.integration.floating.series import Array
 from fubini.marginals import Marginal
 from fubini.model.arithmetic import constant, multiply, power, real
 from fubini.model.formats.numbers import rational
 from fubini.model.logic import boolean, conjoin, truth
 from fubini.model.model import Model
-from fubini.model.terms import TRUE, Term, shared
+from fubini.model.terms import TRUE, Atom, Term, shared
 from fubini.recoin import Report
 from fubini.settings import Settings, whole_number
 
@@ -146,7 +147,7 @@ class Circuit:
                 evidence = self.model.formula(given)
                 if self.method != "exact" or len(formulas) > 4:
                     return self.condition(evidence).probabilities(formulas)
-                whole = positive(self._masses([evidence])[0], "the evidence")
+                whole = positive(self._masses([evidence])[0], "the evidence", _advice_on(evidence))
                 formulas = [conjoin((evidence, formula)) for formula in formulas]
             shares = [share(mass, whole, self.exact) for mass in self._masses(formulas)]
             return [answer(value, self.exact, "the probability", "use log_wmi of the query") for value in shares]
@@ -168,7 +169,7 @@ class Circuit:
                     raise MassError(f"the evidence has probability zero: {name!r} was observed with another value")
             contents = compilation.condition(self._contents, formula, observed)
             total = contents.corrected(contents.engine.total())
-            positive(total, "the evidence")
+            positive(total, "the evidence", _advice_on(formula))
             return Circuit.of(contents, total, self._settings)
 
     def _observations(self, values: Mapping[str, Any] | None) -> dict[str, Term]:
@@ -217,14 +218,14 @@ class Circuit:
         with self._call():
             for name in filter(self._is_boolean, names):
                 raise ModelError(f"{name!r} is a Boolean, and moments are of reals: use marginal or probability")
-            axes, whole = range(len(names)), self._normaliser()
+            whole = self._normaliser()
             reserve(8 * len(names) * math.comb(len(names) + degree, len(names)))
-            picks = [Counter(p) for d in range(degree + 1) for p in itertools.combinations_with_replacement(axes, d)]
-            monomials = [multiply([power(real(names[axis]), k) for axis, k in pick.items()]) for pick in picks]
+            table = list(_exponents(len(names), degree))
+            monomials = [_monomial(names, exponents) for exponents in table]
             masses = expectations(self._contents.engine, self._contents.restate_together(monomials))
             answers = [answer(centre(mass) / whole, self.exact, "a moment") for mass in masses]
             answers[0] = answer(fmpq(1), self.exact, "a moment")
-            return {tuple([pick[axis] for axis in axes]): value for pick, value in zip(picks, answers)}
+            return dict(zip(table, answers))
 
     def sample(self, n: int, seed: "int | np.random.Generator | None" = None) -> dict[str, Array]:
         """Return `n` independent draws from the model, as an array for each variable.
@@ -234,7 +235,7 @@ class Circuit:
         """
         with self._call():
             self._normaliser()
-            return draws.sample(self._contents, whole_number("n", n, 0), seed)
+            return samples.sample(self._contents, whole_number("n", n, 0), seed)
 
     def save(self, path: FilePath) -> None:
         """Write the circuit, with its model and its integrated values. A failure leaves any old file whole."""
@@ -266,3 +267,26 @@ class Circuit:
         mass = centre(self._summary.total)
         size = f"log_wmi={logarithm(mass):.6g}" if mass >= 0 else "negative mass"
         return f"<Circuit method={self.method!r} width={self.width} {size}{' exact' * self.exact}>"
+
+
+def _advice_on(evidence: Term) -> str:
+    """Return the way to say what an equality in some evidence was meant to say."""
+    for equality in equalities(evidence):
+        if type(equality) is Atom and len(equality.form) == 1:
+            value = f"{{{equality.form[0][0]!r}: {constant(equality.bound)}}}"
+            return f". To observe a value, use condition(values={value}), or give a narrow interval around it"
+    return ""
+
+
+def _exponents(reals: int, degree: int) -> Iterator[tuple[int, ...]]:
+    """Yield the exponents of every monomial up to a total degree, by degree, with the first real's falling."""
+    for total in range(degree + 1 if reals else 1):
+        for pick in itertools.combinations_with_replacement(range(reals), total):
+            tick()
+            counts = Counter(pick)
+            yield tuple([counts[axis] for axis in range(reals)])
+
+
+def _monomial(names: Sequence[str], exponents: Sequence[int]) -> Term:
+    tick()
+    return multiply([power(real(name), k) for name, k in zip(names, exponents) if k])

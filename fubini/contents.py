@@ -9,7 +9,7 @@ from typing import NamedTuple
 from flint import fmpq
 
 from fubini import recoin
-from fubini.answers import centre
+from fubini.balls import Number, centre
 from fubini.budget import begin
 from fubini.compiler.from_sdd import compile_with_sdd
 from fubini.compiler.measure import within
@@ -18,7 +18,7 @@ from fubini.compiler.smt import is_satisfiable
 from fubini.engine import Engine
 from fubini.errors import FubiniError, ModelError
 from fubini.expectations import expectations
-from fubini.integration.algebra import Number, is_zero
+from fubini.integration.algebra import is_zero
 from fubini.model.arithmetic import ZERO, compare, constant, multiply, subtract
 from fubini.model.logic import conjoin, negate
 from fubini.model.model import Model

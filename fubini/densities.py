@@ -11,26 +11,27 @@ from typing import Any
 
 from flint import fmpq
 
-from fubini.answers import centre
+from fubini.balls import Number, centre, radius
 from fubini.contents import Contents
 from fubini.engine import is_accurate
 from fubini.errors import MassError
-from fubini.expectations import expectations
-from fubini.integration.algebra import Number
+from fubini.expectations import expectations, rough_mean
 from fubini.integration.exact.lines import NOTHING, UNIT, Line
 from fubini.integration.floating.accuracy import Accuracy, Imprecise
 from fubini.integration.floating.arithmetic import to_curve, to_lines
 from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.tables import Table
-from fubini.model.arithmetic import as_number, compare, constant, real
+from fubini.model.arithmetic import as_number, compare, constant, power, real, subtract
 from fubini.model.logic import ite
-from fubini.model.ranges import value_range
-from fubini.model.terms import Atom, Interval, Term, subterms
+from fubini.model.ranges import frame, value_range
+from fubini.model.terms import Interval, Term, shared
 
 Excess = Callable[[fmpq], Number]
 """For a probability p, the mass at or below a point minus p times the total."""
 
 _GRADES = [Accuracy(1e-13, 1e-12), *[Accuracy(1e-10, floor, graded=True, terms=24) for floor in (1e-40, 1e-280)]]
+_LEVELS = (0, 1, 4)  # of the engine, with about the accuracy of each grade
+_NEGLIGIBLE = fmpq(1, 10**11)
 _POINTS_BY_WIDTH = {0: 0, 1: 0, 2: 0, 3: 8, 4: 60, 5: 300}  # that cost about as much as the whole density
 _POINTS_IF_WIDER = 2000
 _POINTS_IF_DEFINED = 200
@@ -43,6 +44,7 @@ class Density:
         self.engine, self.name, self.total = contents.engine, name, total
         self.term = contents.restate(real(name))
         self.bounds: Interval = value_range(self.term, self.engine.problem.box)
+        self.origin = frame(self.bounds)[0]
         self._points_left = _POINTS_BY_WIDTH.get(self.engine.root.width, _POINTS_IF_WIDER)
         self._functions: dict[int, Line | Curve] = {}
         self._tables: dict[tuple[int, bool], Table | None] = {}
@@ -68,7 +70,7 @@ class Density:
         return self._functions[level]
 
     def tables(self, mirrored: bool = False) -> Iterator[Table]:
-        """Yield ever finer tables of the distribution of the real, or of its negative."""
+        """Yield ever finer tables of the distribution of the real's distance from `origin`, or of its negative."""
         for grade in () if self.is_pointwise else range(len(_GRADES)):
             if (grade, mirrored) not in self._tables:
                 self._tables[grade, mirrored] = self._table(grade, -1 if mirrored else 1)
@@ -76,12 +78,13 @@ class Density:
                 yield table
 
     def _table(self, grade: int, sign: int) -> Table | None:
-        with contextlib.suppress(Imprecise, OverflowError):
+        with contextlib.suppress(Imprecise):
             function = self.function(self.engine.level)
-            if isinstance(function, Curve) and grade > self.engine.level:
-                function = self.function(grade)
+            if isinstance(function, Curve) and _LEVELS[grade] > self.engine.level:
+                function = self.function(_LEVELS[grade])
             curve = to_curve(function, _GRADES[grade]) if isinstance(function, Line) else function
-            table = Table(curve.stretched(fmpq(sign)), [(sign * t, mass) for t, mass in self.point_masses])
+            atoms = [(sign * (t - self.origin), mass) for t, mass in self.point_masses]
+            table = Table(curve.shifted(-self.origin).stretched(fmpq(sign)), atoms)
             if table.dips() or any(mass < 0 for _, mass in self.point_masses):
                 raise self.negative()
             return table if table.total > table.total_error else None
@@ -101,17 +104,9 @@ class Density:
         return value / self.total
 
     def _at(self, t: fmpq) -> Number:
-        if self.is_pointwise and self._has_no_jump(t):
+        if self.is_pointwise:
             return self.engine.slice(self.name, t)
         return self.engine.accurately(lambda level: self.function(level)(t))
-
-    def _has_no_jump(self, t: fmpq) -> bool:
-        """Tell whether no threshold lies on a point. On one, a slice would take the side that its literal has."""
-        return not any((atom.form, atom.bound) == (((self.name, 1),), t) for atom in self._atoms)
-
-    @cached_property
-    def _atoms(self) -> list[Atom]:
-        return [term for term in subterms(*self.engine.problem.factors) if type(term) is Atom]
 
     def mass_up_to(self, t: fmpq) -> Number:
         """Return the unnormalised mass at or below a point."""
@@ -146,6 +141,19 @@ class Density:
         """Return the expected value of a function of the real."""
         number = as_number(term)
         return centre(expectations(self.engine, [term])[0]) / self.total if number is None else number
+
+    def variance(self) -> fmpq:
+        """Return E[(x - m)**2], where m is so near the mean that E[x - m]**2 is negligible against that."""
+        deviation = subtract(self.term, constant(self.bounds[0]))
+        if as_number(deviation) is not None:
+            return fmpq(0)
+        deviation = shared(subtract(deviation, constant(centre(rough_mean(self.engine, shared(deviation))))))
+        spread, drift = self.expectation(power(deviation, 2)), rough_mean(self.engine, deviation)
+        if (abs(centre(drift)) + radius(drift)) ** 2 > _NEGLIGIBLE * abs(spread):
+            spread = self.expectation(power(subtract(deviation, constant(self.expectation(deviation))), 2))
+        if spread < 0:
+            raise self.negative()
+        return spread
 
     def line(self) -> Line:
         """Return the normalised density with rational coefficients."""

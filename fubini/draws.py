@@ -1,16 +1,14 @@
-"""Samples of a model in the user's variables, checked against its support."""
+"""Draws of the variables of a problem, checked against its support."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from fubini.budget import begin, reserve
+from fubini.budget import begin
 from fubini.circuits.nodes import Convolution, Node, Sum, nodes, wide_reals
 from fubini.compiler.problem import Problem
-from fubini.contents import Contents
 from fubini.engine import Engine, is_accurate
-from fubini.errors import FubiniError, MassError
+from fubini.errors import MassError
 from fubini.integration.algebra import Algebra
 from fubini.integration.floating.accuracy import Imprecise, ladder
 from fubini.integration.floating.series import Array
@@ -26,26 +24,8 @@ _TELLING_LOSSES = 16
 _CONSTRAINTS_AT_ONCE = 256
 
 
-def sample(contents: Contents, count: int, seed: Any) -> dict[str, Array]:
-    """Return independent draws from a model whose total mass is positive."""
-    if contents.fit and contents.fit.relaxed_constraint:
-        raise FubiniError(
-            f"samples could break the constraint {contents.fit.relaxed_constraint}, which max_width has relaxed: "
-            "compile with a larger max_width, or with none"
-        )
-    try:
-        generator = np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise FubiniError(f"seed must be a whole number or a NumPy generator, not {seed!r:.60}") from None
-    model, definitions = contents.model, contents.engine.problem.definitions
-    reserve(16 * count * max(len(model.bounds) + len(model.booleans), 1))
-    columns = _draw_accurately(contents.engine, count, generator)
-    columns.update(zip(definitions, evaluate(list(definitions.values()), columns)))
-    kinds = dict.fromkeys(model.bounds, float) | dict.fromkeys(model.booleans, bool)
-    return {name: np.array(np.broadcast_to(columns.pop(name), count), kind) for name, kind in kinds.items()}
-
-
-def _draw_accurately(engine: Engine, count: int, generator: np.random.Generator) -> dict[str, Array]:
+def draw(engine: Engine, count: int, generator: np.random.Generator) -> dict[str, Array]:
+    """Return independent draws from a circuit whose total mass is positive."""
     root = _mixture(engine)
     for integrator in _integrators(engine, root):
         try:
@@ -55,9 +35,7 @@ def _draw_accurately(engine: Engine, count: int, generator: np.random.Generator)
             continue
         except NegativeMass:
             raise MassError("the model has negative mass in places, so it cannot be sampled") from None
-        except OverflowError:
-            break
-    raise MassError("the model cannot be sampled: its numbers are beyond the range of floats")
+    raise Imprecise
 
 
 def _mixture(engine: Engine) -> Node:
@@ -73,10 +51,10 @@ def _integrators(engine: Engine, root: Node) -> Iterator[Integrator]:
     """Yield ever more accurate upward passes."""
     # An exact integral never forms the density of a long sum, which has too many pieces.
     if engine.exact and any(type(node) is Convolution for node in nodes(root)):
-        for accuracy in ladder(root.integrated):
+        for accuracy in [each for each in ladder(root.integrated) if not each or each.is_available]:
             yield Integrator(Algebra(engine.builder.box, accuracy, wide_reals(root)), engine.parameters)
     else:
-        yield from map(engine.integrator, range(engine.level, len(engine.accuracies)))
+        yield from map(engine.integrator, engine.levels())
 
 
 def _draw(

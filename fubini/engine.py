@@ -6,13 +6,15 @@ from typing import Any, TypeVar
 
 from flint import fmpq
 
+from fubini.balls import Number, is_within
 from fubini.budget import begin
 from fubini.circuits.builder import Builder
 from fubini.circuits.nodes import ZERO, Node, wide_reals
 from fubini.compiler.diagrams import compile_explicit
+from fubini.compiler.measure import approached
 from fubini.compiler.problem import Problem
 from fubini.compiler.search import Search
-from fubini.integration.algebra import Algebra, Number, Value
+from fubini.integration.algebra import Algebra, Value
 from fubini.integration.convolution import as_density
 from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
@@ -21,7 +23,7 @@ from fubini.integration.floating.curves import Curve
 from fubini.integration.integrator import Integrator
 from fubini.integration.outside import Outside
 from fubini.integration.parallel import integrate_apart
-from fubini.model.arithmetic import compare, constant, real
+from fubini.model.arithmetic import compare, real
 from fubini.model.logic import signed
 from fubini.model.rewriting import factorize
 from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Interval, Term, variables
@@ -36,7 +38,7 @@ _MAX_LOCAL_WIDTH = 3
 
 def is_accurate(number: Number) -> bool:
     """Tell whether a number is known to the promised relative error."""
-    return isinstance(number, fmpq) or bool(number.rad() <= abs(number.mid()) * RELATIVE_ERROR)
+    return is_within(number, RELATIVE_ERROR)
 
 
 class Engine:
@@ -118,10 +120,18 @@ class Engine:
             self._outsides[level] = Outside(self.root, self.integrator(level))
         return self._outsides[level]
 
+    def levels(self) -> list[int]:
+        """Return the levels from the circuit's own upward, but for those whose floats this machine lacks."""
+        return [
+            i
+            for i, accuracy in enumerate(self.accuracies)
+            if i >= self.level and (not accuracy or accuracy.is_available)
+        ]
+
     def attempts(self, compute: Callable[[int], T]) -> Iterator[tuple[int, T]]:
         """Yield the results of a computation at ever higher levels. The last is exact."""
         begin("integrating")
-        for level in range(self.level, len(self.accuracies)):
+        for level in self.levels():
             try:
                 yield level, compute(level)
             except Imprecise:
@@ -202,10 +212,11 @@ class Engine:
         return as_density(integrator.algebra, integrator.value(root), name)
 
     def slice(self, name: str, value: fmpq) -> Number:
-        """Return the unnormalised marginal density of an integrated real at one point."""
+        """Return the unnormalised marginal density of an integrated real at one point; at a jump, to its right."""
+        side = -1 if value == self.problem.box[name][1] else 1
         box = {other: bounds for other, bounds in self.problem.box.items() if other != name}
-        problem = Problem((), box, self.problem.booleans, {name: constant(value)})
-        factors = tuple(factorize(map(problem.restate, self.problem.factors)))
+        problem = Problem((), box, self.problem.booleans, {})
+        factors = tuple(factorize(map(problem.restate, approached(self.problem.factors, name, value, side))))
         return self.derive(dataclasses.replace(problem, factors=factors)).compile().total()
 
     def cumulative(self, term: Term, name: str, bounds: Interval) -> Line:

@@ -1,7 +1,8 @@
 """The distribution of one real."""
 
 import contextlib
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,19 +11,22 @@ import numpy as np
 from flint import fmpq
 
 from fubini.answers import Answer, answer, share
-from fubini.budget import tick
+from fubini.balls import nearest_float
+from fubini.budget import reserve, tick
 from fubini.densities import Density
 from fubini.errors import FubiniError
 from fubini.integration.floating.series import Array
 from fubini.integration.floating.tables import EPSILON, TINY, Table
-from fubini.model.arithmetic import constant, power, subtract
 from fubini.model.formats.numbers import rational
 from fubini.plots import plot_marginal
-from fubini.quantiles import quantiles
+from fubini.quantiles import SEARCH_STEPS, quantiles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Tabulated = Callable[[Table, Array], tuple[Array, Array]]
+
+_BLOCK = 2**15  # points at a time, so that their series stay in the cache
 _TOLERANCE = 9e-10
 _FEW = 500  # points that are worked out one by one sooner than a finer table is made
 
@@ -40,7 +44,7 @@ class Marginal:
     @property
     def bounds(self) -> tuple[float, float]:
         """An interval outside which there is no mass."""
-        return float(self._density.bounds[0]), float(self._density.bounds[1])
+        return nearest_float(self._density.bounds[0]), nearest_float(self._density.bounds[1])
 
     def pdf(self, t: Any) -> Any:
         """Return the density. At a jump it is the value to the right, and at the upper bound that to the left."""
@@ -62,45 +66,56 @@ class Marginal:
     def _refuse_point_masses(self) -> None:
         for point, _ in self._density.point_masses:
             raise FubiniError(
-                f"{self.name!r} has a point mass at {float(point):g}, and so no density: "
+                f"{self.name!r} has a point mass at {nearest_float(point):g}, and so no density: "
                 "use cdf, quantile, mean or variance"
             )
 
-    def _evaluate(
-        self, t: Any, one: Callable[[fmpq], fmpq], many: Callable[[Table, Array], tuple[Array, Array]], above: int
-    ) -> Any:
+    def _evaluate(self, t: Any, one: Callable[[fmpq], fmpq], many: Tabulated, above: int) -> Any:
         """Apply a function that is zero below the bounds and a constant above them."""
 
         def single(point: Any, exact: bool) -> Answer:
             tick()
-            is_infinite = isinstance(point, float | np.floating) and np.isinf(point)
-            value = fmpq(above if point > 0 else 0) if is_infinite else one(rational(point))
+            value = fmpq(above if point > 0 else 0) if _is_infinite(point) else one(rational(point))
             return float(value) if value < 1 and not exact else answer(value, exact, "the density")
 
         if np.isscalar(t) or isinstance(t, fmpq) or getattr(t, "shape", None) == ():
             self._density.expect(1)
             return single(t[()] if isinstance(t, np.ndarray) else t, self._exact)
-        points = _floats(t)
+        points = _numbers(t)
         self._density.expect(points.size)
-        flat, (low, high) = points.ravel(), self.bounds
-        values, rows = np.where(flat > high, float(above), 0.0), ((low <= flat) & (flat <= high)).nonzero()[0]
+        reserve(8 * points.size)
+        values = np.empty(points.size)
+        for rows in _blocks(points.size):
+            block = points.flat[rows]
+            values[rows], unsure = self._from_tables(block, many, above)
+            values[rows][unsure] = [single(point, False) for point in block[unsure]]
+        return (values.clip(0, 1, values) if above else values).reshape(points.shape)[()]
+
+    def _from_tables(self, points: Array, many: Tabulated, above: int) -> tuple[Array, Array]:
+        """Return a function's values at some points, and the places of those that tables cannot vouch for."""
+        origin, offsets = self._density.origin, _floats(points, self._density.origin)
+        low, high = (nearest_float(end - origin) for end in self._density.bounds)
+        values, rows = np.where(offsets > high, float(above), 0.0), ((low <= offsets) & (offsets <= high)).nonzero()[0]
         for table in self._density.tables() if len(rows) else ():
-            values[rows], sure = _look_up(table, many, flat[rows])
+            values[rows], sure = _look_up(table, many, offsets[rows])
             if len(rows := rows[~sure]) <= _FEW:
                 break
-        values[rows] = [single(point, False) for point in flat[rows].tolist()]
-        return (values.clip(0, 1) if above else values).reshape(points.shape)[()]
+        return values, rows
 
     def quantile(self, p: Any) -> Any:
         """Return the least value whose `cdf` reaches `p`, as a float. For zero it is where the mass begins.
 
         If the real takes both signs, the error of a quantile near zero may be 1e-10 of the interquartile range.
         """
-        shares = _floats(p)
-        if not ((shares >= 0) & (shares <= 1)).all():
-            raise FubiniError("a quantile needs a probability between 0 and 1")
+        shares = _numbers(p)
         with self._call():
-            points = quantiles(self._density, shares.ravel())
+            self._density.expect(SEARCH_STEPS * shares.size)
+            reserve(8 * shares.size)
+            points = np.empty(shares.size)
+            for rows in _blocks(shares.size):
+                if not (((floats := _floats(shares.flat[rows])) >= 0) & (floats <= 1)).all():
+                    raise FubiniError("a quantile needs a probability between 0 and 1")
+                points[rows] = quantiles(self._density, shares.flat[rows], floats)
         return points.reshape(shares.shape) if shares.ndim else float(points[0])
 
     @cached_property
@@ -117,14 +132,7 @@ class Marginal:
     def variance(self) -> Answer:
         """The expected squared distance from the mean."""
         with self._call():
-            # Centring first avoids cancellation, and the second term removes what the mean's own error adds.
-            deviation = subtract(self._density.term, constant(self._mean))
-            spread = self._density.expectation(power(deviation, 2))
-            if not self._exact and spread < self._mean**2 / 10**8:
-                spread -= self._density.expectation(deviation) ** 2
-            if spread < 0:
-                raise self._density.negative()
-            return answer(spread, self._exact, "the variance")
+            return answer(self._density.variance(), self._exact, "the variance")
 
     def to_sympy(self) -> Any:
         """Return the density as a sympy `Piecewise` in a symbol of the real's name."""
@@ -155,7 +163,7 @@ class Marginal:
         return f"<Marginal of {self.name!r} on [{self.bounds[0]:g}, {self.bounds[1]:g}]>"
 
 
-def _look_up(table: Table, many: Callable[[Table, Array], tuple[Array, Array]], points: Array) -> tuple[Array, Array]:
+def _look_up(table: Table, many: Tabulated, points: Array) -> tuple[Array, Array]:
     """Return normalised values from a table, and which of them are within the promised error."""
     with np.errstate(all="ignore"):
         # A point stands for its decimal, and the breakpoints were rounded, so look a little to each side of it.
@@ -166,8 +174,27 @@ def _look_up(table: Table, many: Callable[[Table, Array], tuple[Array, Array]], 
         return values / table.total, sure & (table.piece(points - step) == table.piece(points + step))
 
 
-def _floats(values: Any) -> Array:
-    with contextlib.suppress(TypeError, ValueError, OverflowError):
-        if not np.isnan(floats := np.array(values, float)).any():
-            return floats
-    raise FubiniError(f"expected a number or an array of numbers, none of them NaN, not {values!r:.60}")
+def _blocks(size: int) -> Iterator[slice]:
+    for start in range(0, size, _BLOCK):
+        tick()
+        yield slice(start, start + _BLOCK)
+
+
+def _numbers(values: Any) -> Array:
+    """Return a user's numbers as an array in which each still means what it would alone."""
+    with contextlib.suppress(TypeError, ValueError):
+        array = np.asarray(values)
+        is_mixed = isinstance(values, list | tuple) and len(set(map(type, values))) > 1
+        return np.array(values, object) if is_mixed and array.ndim == 1 else array
+    raise FubiniError(f"expected a number or an array of numbers, not {values!r:.60}")
+
+
+def _floats(numbers: Array, origin: fmpq = fmpq(0)) -> Array:  # noqa: B008
+    """Return the floats nearest to some numbers less an origin. Far from zero, a float's decimal differs from it."""
+    if not origin and (numbers.dtype == float or numbers.dtype.kind in "iu") and not np.isnan(numbers).any():
+        return numbers.astype(float)
+    return np.array([float(x) if _is_infinite(x) else nearest_float(rational(x) - origin) for x in numbers])
+
+
+def _is_infinite(number: Any) -> bool:
+    return isinstance(number, float | np.floating) and math.isinf(number)

@@ -1,75 +1,100 @@
 """Quantiles: guessed from a table and proved by its error bounds, or else found by bisection."""
 
+import functools
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
 
+from fubini.balls import centre, nearest_float, radius
 from fubini.budget import tick
 from fubini.densities import Density, Excess
+from fubini.errors import MassError
 from fubini.integration.exact.lines import Line
 from fubini.integration.floating.series import Array
 from fubini.integration.floating.tables import EPSILON, TINY, Table
 from fubini.model.formats.numbers import rational
 
 _MARGIN = 8e-10
-_STEPS = 50  # of a typical bisection
+_HUGE = 1e308
+SEARCH_STEPS = 50  # of a typical bisection
 _FEW = 20  # that are searched for sooner than a finer table is made
 _HALVINGS = 12  # after which a bracket that is still near zero is bisected by magnitude
 
 
-def quantiles(density: Density, shares: Array) -> Array:
-    """Return for each probability the least value whose `cdf` reaches it. For zero, that is where the mass begins."""
-    density.expect(_STEPS * len(shares))
-    found, scale = np.full(len(shares), np.nan), _least_scale(density)
-    for upper in (False, True):
-        rows = ((shares > 0.5) == upper).nonzero()[0]
-        for table in density.tables(mirrored=upper) if len(rows) else ():
-            points, sure = _guess(table, 1 - shares[rows] if upper else shares[rows], EPSILON * shares[rows], scale)
-            found[rows] = 0.0 - points if upper else points
-            found[rows := rows[~sure]] = np.nan
-            if len(np.unique(shares[rows])) <= _FEW:
+class _Margins(NamedTuple):
+    """The scales between which a quantile's error is relative to the quantile itself."""
+
+    least: float
+    most: float
+
+    def at(self, points: Any) -> Any:
+        return np.maximum(np.clip(abs(points), self.least, self.most) * _MARGIN, np.spacing(abs(points))) + TINY
+
+
+def quantiles(density: Density, shares: Array, floats: Array) -> Array:
+    """Return for each probability the least value whose `cdf` reaches it. For zero, that is where the mass begins.
+
+    `shares` are the probabilities as the user gave them, and `floats` the nearest to those.
+    """
+    found, margins, origin = np.full(len(shares), np.nan), _margins(density), nearest_float(density.origin)
+    for sign in (1, -1):
+        rows = ((floats <= 0.5) == (sign > 0)).nonzero()[0]
+        for table in density.tables(mirrored=sign < 0) if len(rows) and math.isfinite(origin) else ():
+            tails = floats[rows] if sign > 0 else 1 - floats[rows]
+            offsets, _ = table.quantile(tails)
+            points = origin + sign * offsets + float(density.origin - fmpq(*origin.as_integer_ratio()))
+            sure = _passes(table, offsets, margins.at(points), tails, EPSILON * floats[rows])
+            found[rows[sure]], rows = points[sure], rows[~sure]
+            if len(np.unique(floats[rows])) <= _FEW:
                 break
+    search = functools.cache(lambda p: _search(density, p, margins))
     rows = np.isnan(found).nonzero()[0]
-    distinct, places = np.unique(shares[rows], return_inverse=True)
-    found[rows] = np.array([_search(density, rational(share), scale) for share in distinct.tolist()])[places]
+    found[rows] = [search(rational(share)) for share in shares[rows]]
     return found
 
 
-def _least_scale(density: Density) -> float:
-    """Return the size below which a quantile's error is no longer relative to itself.
+def _margins(density: Density) -> _Margins:
+    """Return the margins, of which the upper keeps a quantile far from zero as sharp as one near it.
 
     Near a zero with mass on both sides, a quantile is a difference of large masses, whose relative error no float
     bounds. So where the density is rounded, the error there is relative to a tenth of the interquartile range.
     """
-    table = next(density.tables(), None)
-    if not table or isinstance(density.function(density.engine.level), Line):
-        return 0.0
-    has_mass = table.masses[:, 1] > 0
-    if not (has_mass & (table.edges[:-1] < 0)).any() or not (has_mass & (table.edges[1:] > 0)).any():
-        return 0.0
-    return float(np.ptp(table.quantile(np.array([0.25, 0.75]))[0]) / 10)
+    low, high = density.bounds
+    if not (table := next(density.tables(), None)):
+        return _Margins(0, nearest_float(high - low))
+    spread, has_mass = float(np.ptp(table.quantile(np.array([0.25, 0.75]))[0])), table.masses[:, 1] > 0
+    straddles = (
+        low < 0 < high and (has_mass & (table.edges[:-1] < 0)).any() and (has_mass & (table.edges[1:] > 0)).any()
+    )
+    is_rounded = not isinstance(density.function(density.engine.level), Line)
+    return _Margins(spread / 10 if straddles and is_rounded else 0, 10 * spread or nearest_float(high - low))
 
 
-def _guess(table: Table, shares: Array, share_errors: Array, scale: float) -> tuple[Array, Array]:
-    """Return quantiles, and for which of them the `cdf` surely passes the share within the promised distance."""
-    points, _ = table.quantile(shares)
-    margins = np.maximum(abs(points), scale) * _MARGIN + TINY
+def _passes(table: Table, points: Array, margins: Array, shares: Array, share_errors: Array) -> Array:
+    """Tell where the `cdf` surely passes a share within a margin of a point."""
     (below, below_error), (above, above_error) = table.cumulative(points - margins), table.cumulative(points + margins)
     targets, slack = shares * table.total, shares * table.total_error + share_errors * table.total + TINY
-    return points, (below + below_error < targets - slack) & (targets + slack < above - above_error)
+    return (below + below_error < targets - slack) & (targets + slack < above - above_error)  # type: ignore[no-any-return]
 
 
-def _search(density: Density, p: fmpq, scale: float) -> float:
+def _search(density: Density, p: fmpq, margins: _Margins) -> float:
     """Bisect over the floats themselves, so that a quantile near zero or on a point mass comes out right."""
-    bracket = [math.nextafter(float(density.bounds[0]), -math.inf), float(density.bounds[1])]
+    low, high = np.clip(list(map(nearest_float, density.bounds)), -_HUGE, _HUGE).tolist()
+    bracket = [
+        math.nextafter(low, -math.inf),
+        math.nextafter(high, math.inf) if rational(high) < density.bounds[1] else high,
+    ]
     for excess in density.excesses(p):
-        if (point := _bisect(excess, p, bracket, scale)) is not None:
+        if (point := _bisect(excess, p, bracket, margins)) is not None:
+            if abs(point) >= _HUGE:
+                raise MassError("the quantile is outside the range of a float: rescale the variable")
             return point
     raise AssertionError("exact arithmetic tells every sign")
 
 
-def _bisect(excess: Excess, p: fmpq, bracket: list[float], scale: float) -> float | None:
+def _bisect(excess: Excess, p: fmpq, bracket: list[float], margins: _Margins) -> float | None:
     """Narrow a bracket whose upper end alone reaches p. Return the quantile, or None if the errors hide it."""
 
     def narrow(point: float) -> bool:
@@ -83,7 +108,7 @@ def _bisect(excess: Excess, p: fmpq, bracket: list[float], scale: float) -> floa
     while (middle := _middle(bracket[0], bracket[1], step)) not in bracket:
         step += 1
         if not narrow(middle):
-            margin = max(abs(middle), scale) * _MARGIN
+            margin = float(margins.at(middle))
             if not all(narrow(t) for t in (middle - margin, middle + margin) if bracket[0] < t < bracket[1]):
                 return None
             if bracket[0] < middle < bracket[1]:
@@ -94,11 +119,12 @@ def _bisect(excess: Excess, p: fmpq, bracket: list[float], scale: float) -> floa
 def _reaches(excess: Excess, p: fmpq, point: float) -> bool | None:
     """Tell whether the `cdf` at a point reaches p, or None if its error is too large to tell."""
     if not p:  # the mass begins here if there is some up to the next float
-        return not excess(rational(math.nextafter(point, math.inf))) == 0  # noqa: SIM201
+        return bool(excess(rational(math.nextafter(point, math.inf))))
     difference = excess(rational(point))
     if p == 1:
-        return bool(difference == 0)
-    return True if difference >= 0 else False if difference < 0 else None
+        return not difference
+    middle, error = centre(difference), radius(difference)
+    return True if middle >= error else False if middle < -error else None
 
 
 def _middle(low: float, high: float, step: int) -> float:

@@ -6,9 +6,10 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from flint import arb, fmpq
+from flint import fmpq
 
 from fubini import recoin
+from fubini.balls import Ball, Number
 from fubini.budget import begin
 from fubini.circuits.encoding import (
     TermTable,
@@ -26,7 +27,6 @@ from fubini.contents import Contents, Options
 from fubini.engine import Engine
 from fubini.errors import FubiniError, ModelError
 from fubini.files import FilePath, as_path, write_atomically
-from fubini.integration.algebra import Number
 from fubini.integration.encoding import decode_value, encode_value, is_portable
 from fubini.model.model import Model
 from fubini.model.terms import Term
@@ -178,7 +178,7 @@ class SavedCircuit:
 
 def _decode_summary(data: dict[str, Any]) -> Summary:
     match decode_value(data["total"], {}), data:
-        case fmpq() | arb() as total, {
+        case fmpq() | Ball() as total, {
             "width": int(width),
             "method": "exact" | "recoin" as method,
             "exact": bool(exact),

@@ -5,7 +5,7 @@ The checksum finds damage. These find a file that was written wrongly, but canno
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from flint import arb, fmpq
+from flint import fmpq
 
 from fubini.budget import tick
 from fubini.circuits.encoding import require
@@ -114,5 +114,3 @@ def _check_nodes(engine: Engine, members: Sequence[Node]) -> None:
 def _check_bounds(value: Value, box: Box) -> None:
     if isinstance(value, Line | Curve):
         require(value.bounds == box[value.name], "a function does not span its real's range")
-    elif isinstance(value, arb):
-        require(value.is_finite(), "a number is not finite")

@@ -5,9 +5,10 @@ import random
 from fractions import Fraction
 
 import pytest
-from flint import arb, fmpq
+from flint import fmpq
 
 import fubini
+from fubini.balls import centre, radius
 from fubini.integration.algebra import Algebra
 from fubini.integration.floating.accuracy import Imprecise
 
@@ -44,10 +45,10 @@ def test_the_truth_is_within_the_error_bound_at_every_level(weight, low, monkeyp
             (compute,) = engine.computations([engine.problem.restate(model.formula(query))])
             for level in (0, 1, 3):
                 try:
-                    number = arb(compute(level))
+                    number = compute(level)
                 except Imprecise:
                     continue
-                assert abs(number.mid().fmpq() - fmpq(truth.numerator, truth.denominator)) <= number.rad().fmpq()
+                assert abs(centre(number) - fmpq(truth.numerator, truth.denominator)) <= radius(number)
                 checked += 1
     assert checked > 30
 
@@ -77,8 +78,7 @@ def test_a_long_sum_of_incommensurable_terms():
     assert circuit.wmi(f"{total} <= 0.4") == pytest.approx(corner, rel=1e-9, abs=0)
 
 
-def test_a_mean_that_cancels_comes_back_from_a_model_with_no_exact_pass(monkeypatch):
-    monkeypatch.setattr("fubini.expectations._EXACT_EFFORT", 0.01)
+def test_a_mean_that_cancels_comes_back_from_a_model_with_no_exact_pass():
     generator = random.Random(1)
     support = [f"abs(x{i} - {generator.uniform(0.6, 1.4):.3f} * x{i + 1}) <= 0.7" for i in range(24)]
     circuit = fubini.compile(fubini.Model(support, bounds={f"x{i}": (-1, 1) for i in range(25)}))

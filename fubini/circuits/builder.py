@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from fubini.circuits.nodes import (
+    HIGH_DEGREE,
     ONE,
     ZERO,
     Choice,
@@ -101,6 +102,8 @@ class Builder:
     def _balanced(self, group: list[Node]) -> Node:
         if len(group[0].scope) < 2:
             fan_in = _FAN_IN[len(group[0].scope)]
+            if sum([node.degree for node in group if node.explicit]) > HIGH_DEGREE:  # these are rounded together
+                group = [self._product([n for n in group if n.explicit]), *[n for n in group if not n.explicit]]
             while len(group) > fan_in:
                 group = [self._product(group[i : i + fan_in]) for i in range(0, len(group), fan_in)]
         return self._product(group)

@@ -10,6 +10,8 @@ from operator import attrgetter
 from fubini.model import arithmetic, terms
 from fubini.walk import postorder
 
+HIGH_DEGREE = 256  # from which a product on one real is quicker to round than to multiply out
+
 _NO_REALS: frozenset[str] = frozenset()
 
 
@@ -18,23 +20,27 @@ class Node:
 
     `integrated` counts the reals integrated at or below the node, and `width` is the largest scope of an integral
     among them. An *explicit* node is made of polynomials and decisions alone. A *plain* one has no decisions either.
+    `degree` bounds that of the polynomials which the leaves multiply out to.
     """
 
-    __slots__ = ("children", "explicit", "integrated", "plain", "scope", "width")
+    __slots__ = ("children", "degree", "explicit", "integrated", "plain", "scope", "width")
     children: tuple["Node", ...]
     scope: frozenset[str]
     explicit: bool
     plain: bool
+    degree: int
     integrated: int
     width: int
 
     def __init__(self, children: tuple["Node", ...], scope: frozenset[str] = _NO_REALS) -> None:
         self.children = children
         explicit = plain = True
-        width = integrated = 0
+        width = integrated = degree = 0
         for child in children:
             if not child.scope <= scope:
                 scope = child.scope if scope <= child.scope else scope | child.scope
+            if child.degree:
+                degree = degree + child.degree if type(self) is Product else max(degree, child.degree)
             if not child.plain:
                 plain = False
                 if not child.explicit:
@@ -42,6 +48,7 @@ class Node:
                     width = max(width, child.width)
                     integrated = integrated + child.integrated if type(self) is Product else child.integrated
         self.scope, self.explicit, self.plain, self.width, self.integrated = scope, explicit, plain, width, integrated
+        self.degree = degree
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self.children)} over ({', '.join(sorted(self.scope))})>"
@@ -54,7 +61,7 @@ class Polynomial(Node):
 
     def __init__(self, term: terms.Polynomial) -> None:
         super().__init__((), frozenset(terms.own_reals(term)))
-        self.term = term
+        self.term, self.degree = term, term.degree
 
 
 class Parameter(Node):
@@ -143,14 +150,6 @@ def nodes(*roots: Node) -> Iterator[Node]:
     return postorder(roots, children_of)
 
 
-def degree(root: Node, known: dict[Node, int]) -> int:
-    """Return a bound on the degree of the polynomials that a node multiplies out to, and record those below it."""
-    for node in postorder((root,), children_of, known):
-        below = [node.term.degree] if type(node) is Polynomial else [known[child] for child in node.children]
-        known[node] = sum(below) if type(node) is Product else max(below)
-    return known[root]
-
-
 def wide_reals(root: Node) -> set[str]:
     """Return the reals that meet two others in an integral, or are summed."""
     found: set[str] = set()
@@ -164,4 +163,5 @@ def wide_reals(root: Node) -> set[str]:
 
 def factors_of(node: Node) -> tuple[Node, ...]:
     """Return the factors that an integral takes one by one, so that their product need never be formed."""
-    return node.children if type(node) is Product and len(node.scope) > 1 and not node.explicit else (node,)
+    is_fused = node.explicit and node.degree <= HIGH_DEGREE
+    return node.children if type(node) is Product and len(node.scope) > 1 and not is_fused else (node,)

@@ -66,6 +66,29 @@ def along_a_ray(formulas: Sequence[Term]) -> list[Term]:
     return conditions
 
 
+def approached(terms: Sequence[Term], name: str, value: fmpq, side: int) -> list[Term]:
+    """Return the limits of some terms as a real tends to a value from above (1) or from below (-1).
+
+    A constraint d <= 0 becomes d(value) < 0, or d(value) = 0 and d(value + side) <= 0 on the same piece.
+    """
+    here: dict[Term, Term] = {}
+    ahead: dict[Term, Term] = {}
+    for term in subterms(*terms):
+        tick()
+        if not term.args:
+            leaf = difference(term) if type(term) is Atom else term
+            at, beyond = (substitute([leaf], {name: constant(x)})[0] for x in (value, value + side))
+        elif type(term) is Comparison:
+            at, beyond = here[term.args[0]], ahead[term.args[0]]
+        else:
+            at, beyond = (rebuild(term, [image[arg] for arg in term.args]) for image in (here, ahead))
+        if isinstance(term, Atom | Comparison):
+            holds = sign_test(at, term.relation)
+            at = beyond = holds if at is beyond else ite(sign_test(at, "=="), sign_test(beyond, term.relation), holds)
+        here[term], ahead[term] = at, beyond
+    return [here[term] for term in terms]
+
+
 def twin(name: str, number: int = 0) -> Term:
     """Return a second real to go with this one, under a name that no model has."""
     return real(f"{name}\0{number}")

@@ -132,7 +132,7 @@ class Search:
         if literal := strategy.tree_root(loose, component.free):
             return self._decide(component, literal)
         for factor in loose if self.by_term else ():
-            if summands := strategy.summands(factor, component.top):
+            if summands := strategy.summands(factor, component.top, self.builder.box):
                 return self._distribute(component, factor, summands)
         if strategy.booleans >> component.top & 1:
             return None

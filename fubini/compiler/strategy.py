@@ -4,6 +4,7 @@ A factor is *tight* if its reals are tied anyway, so that carrying it until they
 *loose*, factors hold a component together by Boolean structure or by a sum, and are taken apart first.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 
 from flint import fmpq
@@ -11,9 +12,11 @@ from flint import fmpq
 from fubini.compiler.components import Component
 from fubini.compiler.couplings import Couplings
 from fubini.compiler.residuals import Residuals, bits
-from fubini.model.arithmetic import power, real
+from fubini.model.arithmetic import expand, linear, power
 from fubini.model.logic import signed
-from fubini.model.terms import Add, Atom, Form, Ite, Monomial, Polynomial, Power, Term
+from fubini.model.ranges import frame
+from fubini.model.rewriting import substitute
+from fubini.model.terms import Add, Atom, Box, Form, Ite, Monomial, Polynomial, Power, Term
 
 _MAX_CARRIED_BOOLEANS = 4
 
@@ -74,8 +77,11 @@ class Strategy:
                     return atom.form
         return None
 
-    def summands(self, factor: Term, top: int) -> Sequence[Sequence[Term]]:
-        """Write a loose weight on the variable `top` as a sum of products that are less so, if it is a sum."""
+    def summands(self, factor: Term, top: int, box: Box) -> Sequence[Sequence[Term]]:
+        """Write a loose weight on the variable `top` as a sum of products that are less so, if it is a sum.
+
+        A polynomial goes by powers of the real's distance from its origin, since far from zero its own would cancel.
+        """
         if factor.is_formula or not self.residuals[factor] >> top & 1:
             return ()
         if type(factor) is Add:
@@ -85,11 +91,13 @@ class Strategy:
         if type(factor) is not Polynomial:
             return ()
         name = self.residuals.names[top]
+        if origin := frame(box[name])[0]:
+            factor = expand(substitute([factor], {name: linear([(name, 1)], origin)})[0], math.inf) or factor
         by_power: dict[int, dict[Monomial, fmpq]] = {}
         for monomial, coefficient in factor.coefficients.items():
             rest = tuple([pair for pair in monomial if pair[0] != name])
             by_power.setdefault(dict(monomial).get(name, 0), {})[rest] = coefficient
-        return [(power(real(name), k), Polynomial(rest)) for k, rest in by_power.items()]
+        return [(power(linear([(name, 1)], -origin), k), Polynomial(rest)) for k, rest in by_power.items()]
 
     def pinned_atom(self, loose: Iterable[Term], free: int) -> Atom | None:
         """Return an atom of a loose factor that has only pinned reals."""

@@ -11,8 +11,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
-from flint import arb, fmpq
+from flint import fmpq
 
+from fubini.balls import Ball, Number
 from fubini.integration.enclosures import Enclosure, enclose, release
 from fubini.integration.exact.bands import exact_message
 from fubini.integration.exact.cells import Cells, on_axis
@@ -27,8 +28,7 @@ from fubini.integration.floating.monomials import Monomials
 from fubini.model.polytopes import cuboid, opposite
 from fubini.model.terms import Box, Interval
 
-Number: TypeAlias = fmpq | arb
-Value: TypeAlias = fmpq | arb | Line | Curve | Cells | Enclosure
+Value: TypeAlias = fmpq | Ball | Line | Curve | Cells | Enclosure
 
 _PATIENCE, _WIDE_PATIENCE = 24, 400  # pieces
 _BITS_PER_PIECE = 6000  # a line with more is as costly as one with more pieces
@@ -41,12 +41,12 @@ _MAX_KERNEL_DEGREE = 24  # beyond it, monomials in floats cancel too much
 
 def names_of(value: Value) -> tuple[str, ...]:
     """Return the reals that a value is a function of."""
-    return () if isinstance(value, fmpq | arb) else value.names
+    return () if isinstance(value, fmpq | Ball) else value.names
 
 
 def is_zero(value: Value) -> bool:
     """Tell whether a value is known to be the number zero."""
-    return isinstance(value, fmpq | arb) and bool(value == 0)
+    return isinstance(value, fmpq | Ball) and not value
 
 
 def constant_line(name: str, bounds: Interval) -> Line:
@@ -110,7 +110,7 @@ class Algebra:
         """Return a product."""
         if len(names_of(left)) < len(names_of(right)):
             left, right = right, left
-        if isinstance(right, fmpq | arb):
+        if isinstance(right, fmpq | Ball):
             return self._scale(left, right)
         if isinstance(left, Line | Curve) and isinstance(right, Line | Curve) and left.name == right.name:
             if isinstance(left, Line) and isinstance(right, Line):
@@ -123,14 +123,14 @@ class Algebra:
         return _cells(left).times_line(right) if isinstance(right, Line) else _cells(left).times(right)
 
     def _scale(self, value: Value, factor: Number) -> Value:
-        if isinstance(value, fmpq | arb):
+        if isinstance(value, fmpq | Ball):
             return value * factor
         if is_zero(factor):
             return fmpq(0)
         if isinstance(factor, fmpq) and isinstance(value, Line | Cells):
             return value if factor == 1 else value.scaled(factor)
         if isinstance(value, Line | Curve):
-            return value if factor == 1 else arithmetic.scale(self.curve(value), factor)
+            return value if factor == fmpq(1) else arithmetic.scale(self.curve(value), factor)
         return self._enclosed(self.multiply, value, factor)
 
     def add(self, left: Value, right: Value) -> Value:
@@ -139,9 +139,9 @@ class Algebra:
             left, right = right, left
         if is_zero(right):
             return left
-        if isinstance(left, fmpq | arb):
+        if isinstance(left, fmpq | Ball):
             return left + right  # type: ignore[operator]
-        if isinstance(right, fmpq | arb):
+        if isinstance(right, fmpq | Ball):
             name = left.names[0]
             right = self._scale(constant_line(name, self.box[name]), right)
         if isinstance(left, Line | Curve) and isinstance(right, Line | Curve) and left.name == right.name:
@@ -169,7 +169,7 @@ class Algebra:
             touching = [factor for factor in factors if name in names_of(factor)]
             factors = [factor for factor in factors if name not in names_of(factor)]
             factors.append(self._integrate(touching, name))
-        numbers = [factor for factor in factors if isinstance(factor, fmpq | arb)]
+        numbers = [factor for factor in factors if isinstance(factor, fmpq | Ball)]
         return self.product([*[factor for factor in factors if names_of(factor)], self.product(numbers)])
 
     def _integrate(self, factors: list[Value], name: str) -> Value:

@@ -8,8 +8,11 @@ import itertools
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from flint import arb, fmpq
+from flint import fmpq
 
+from fubini import balls
+from fubini.balls import Ball
+from fubini.budget import tick
 from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
 from fubini.integration.floating import arithmetic
@@ -32,7 +35,7 @@ class Enclosure(NamedTuple):
         return () if isinstance(self.centre, fmpq) else self.centre.names
 
 
-def enclose(value: Exact | arb | Curve | Enclosure) -> Enclosure:
+def enclose(value: Exact | Ball | Curve | Enclosure) -> Enclosure:
     """Return a value as an enclosure. Raise `Imprecise` if it is seen to be negative, where errors could cancel."""
     if isinstance(value, Enclosure):
         return value
@@ -42,13 +45,12 @@ def enclose(value: Exact | arb | Curve | Enclosure) -> Enclosure:
     if isinstance(value, Curve):
         line, error = arithmetic.to_lines(value)
         return Enclosure(line, line.combine(error, lambda f, e: f + 2 * e))
-    if isinstance(value, arb):
-        centre, radius = arithmetic.ends(value)
-        return Enclosure(centre, centre + 2 * radius)
+    if isinstance(value, Ball):
+        return Enclosure(balls.centre(value), balls.centre(value) + 2 * balls.radius(value))
     return Enclosure(value, value)
 
 
-def _dips(value: Exact | arb | Curve) -> bool:
+def _dips(value: Exact | Ball | Curve) -> bool:
     """Tell whether a value is negative at one of a few probes in each of its pieces."""
     if isinstance(value, Curve):
         return dips(value.series)
@@ -56,19 +58,20 @@ def _dips(value: Exact | arb | Curve) -> bool:
         return any(p(low + (high - low) * t) < 0 for low, high, p in value.pieces() for t in _PROBES)
     if isinstance(value, Cells):
         for polytope, polynomial in value.overlaid().terms:
+            tick()
             corners = np.array([[fmpq(x, vertex[-1]) for x in vertex[:-1]] for vertex in polytope.vertices])
             middle = corners.sum(axis=0) / len(corners)
             if any(polynomial(*(c + (middle - c) * t)) < 0 for c, t in itertools.product(corners, _PROBES)):
                 return True
         return False
-    return bool(value < 0)
+    return bool(balls.centre(value) + balls.radius(value) < 0)
 
 
-def release(enclosure: Enclosure, accuracy: Accuracy) -> fmpq | arb | Curve | Enclosure:
+def release(enclosure: Enclosure, accuracy: Accuracy) -> fmpq | Ball | Curve | Enclosure:
     """Return an enclosure of fewer than two reals as a number or a curve."""
     centre, upper = enclosure
     if isinstance(centre, fmpq) and isinstance(upper, fmpq):
-        return centre if centre == upper else arb(centre, abs(upper - centre))
+        return centre if centre == upper else Ball.around(centre, abs(upper - centre))
     if isinstance(centre, Line) and isinstance(upper, Line):
         error = arithmetic.to_curve(upper.combine(centre, lambda u, c: u - c), accuracy._replace(tolerance=1e-3))
         error.series[:, 1] += error.series[:, 0] * np.sign(error.series[:, :1, 0])

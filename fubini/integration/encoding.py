@@ -5,15 +5,15 @@ import operator
 from typing import Any
 
 import numpy as np
-from flint import arb, fmpq, fmpq_poly
+from flint import fmpq, fmpq_poly
 
+from fubini.balls import Ball, centre, radius
 from fubini.budget import tick
 from fubini.circuits.encoding import Row, require
 from fubini.integration.algebra import Value
 from fubini.integration.enclosures import Enclosure
 from fubini.integration.exact.cells import Cells, context
 from fubini.integration.exact.lines import Line
-from fubini.integration.floating.arithmetic import ends
 from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.grids import rounded
 from fubini.model.arithmetic import MAX_DEGREE
@@ -50,8 +50,8 @@ def encode_value(value: Value) -> Row:
     tick()
     if isinstance(value, fmpq):
         return ["rational", _rationals([value])]
-    if isinstance(value, arb):
-        return ["ball", _rationals(ends(value))]
+    if isinstance(value, Ball):
+        return ["ball", _rationals([centre(value), radius(value)])]
     if isinstance(value, Line):
         polynomials = [_integers([p.denom(), *p.numer().coeffs()]) for p in value.polynomials]
         return ["line", value.name, _rationals(value.points), polynomials]
@@ -74,7 +74,7 @@ def decode_value(row: Row, box: Box) -> Value:
         case ["rational", text]:
             return _read_rationals(text)[0]
         case ["ball", text]:
-            return arb(*_read_rationals(text))
+            return Ball.around(*_read_rationals(text))  # type: ignore[arg-type]
         case ["line", str(name), text, polynomials]:
             pieces = [fmpq_poly(numerators, unit) for unit, *numerators in map(_read_integers, polynomials)]
             return Line(name, _breakpoints(text, len(pieces)), pieces)

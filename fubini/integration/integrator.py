@@ -6,6 +6,7 @@ from flint import fmpq, fmpq_poly
 
 from fubini.budget import tick
 from fubini.circuits.nodes import (
+    HIGH_DEGREE,
     ONE,
     ZERO,
     Convolution,
@@ -21,6 +22,7 @@ from fubini.integration.algebra import Algebra, Value
 from fubini.integration.convolution import Summand, as_density, convolve, integrate_sum
 from fubini.integration.exact.explicit import explicit_cells
 from fubini.integration.exact.lines import Line
+from fubini.integration.powers import bases, high_product
 from fubini.integration.regions import Region, is_region
 from fubini.model.terms import Atom
 from fubini.walk import postorder
@@ -81,9 +83,16 @@ class Integrator:
         """Tell whether a node is integrated in one step, over all its reals at once."""
         return self.algebra.accuracy is not None and self.algebra.accuracy.is_first and is_region(node)
 
+    def _is_high_product(self, node: Node) -> bool:
+        """Tell whether an explicit node is a product on one real that is best rounded as it is formed."""
+        is_high = node.degree > HIGH_DEGREE and type(node) is Product and len(node.scope) == 1
+        return is_high and self.algebra.accuracy is not None and node.scope.isdisjoint(self.algebra.wide)
+
     def needs(self, node: Node) -> Sequence[Node]:
         """Return the nodes whose values must be known before that of a node."""
         if node.explicit:
+            if self._is_high_product(node):
+                return list(bases(node))
             return node.children if len(node.scope) < 2 else ()
         if type(node) is not Integral:
             return node.children
@@ -97,6 +106,8 @@ class Integrator:
         algebra = self.algebra
         if node.explicit and len(node.scope) > 1:
             return explicit_cells(node, algebra.box)
+        if node.explicit and self._is_high_product(node):
+            return self._high_product(node)
         if type(node) is Integral:
             return self._integral(node)
         if type(node) is Polynomial:
@@ -110,6 +121,9 @@ class Integrator:
             return self._decision(node, values)
         value = algebra.product(values) if type(node) is Product else algebra.sum(values)
         return value if node.explicit or not node.scope else algebra.lightened(value)
+
+    def _high_product(self, node: Node) -> Value:
+        return high_product(self.algebra, min(node.scope), [(self.values[base], k) for base, k in bases(node).items()])
 
     def _polynomial(self, node: Polynomial) -> Value:
         coefficients = node.term.coefficients

@@ -7,11 +7,12 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeVar
 
-from flint import arb, fmpq
+from flint import fmpq
 
+from fubini.balls import Ball, Number
 from fubini.budget import tick
 from fubini.circuits.nodes import Choice, Convolution, Decision, Integral, Node, Sum, nodes
-from fubini.integration.algebra import Number, Value, is_zero
+from fubini.integration.algebra import Value, is_zero
 from fubini.integration.convolution import as_density, complement
 from fubini.integration.exact.lines import Line
 from fubini.integration.floating.curves import Curve
@@ -99,8 +100,8 @@ class Outside:
                 factors.append(self.integrator.indicator(parent.atom, holds=not index))
             elif not isinstance(parent, Sum):
                 factors += map(self.integrator.value, below[:index] + below[index + 1 :])
-            rounded = [factor for factor in factors if isinstance(factor, arb)]
-            share = self.algebra.contract([f for f in factors if not isinstance(f, arb)], scope - below[index].scope)
+            rounded = [factor for factor in factors if isinstance(factor, Ball)]
+            share = self.algebra.contract([f for f in factors if not isinstance(f, Ball)], scope - below[index].scope)
             self._shares[parent, index] = _Scaled(math.prod(rounded, start=number), self._kept(share))
         return self._shares[parent, index]
 

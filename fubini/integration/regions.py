@@ -4,8 +4,9 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from flint import arb, fmpq, fmpq_mpoly
+from flint import fmpq, fmpq_mpoly
 
+from fubini.balls import Ball, Number
 from fubini.budget import tick
 from fubini.circuits.nodes import (
     ONE,
@@ -18,15 +19,13 @@ from fubini.circuits.nodes import (
     Node,
     Parameter,
     Product,
-    degree,
     nodes,
 )
-from fubini.integration.algebra import Number
 from fubini.integration.exact.explicit import Space
 from fubini.integration.floating.expansions import MAX_EXACT_DEGREE, Expansions
 from fubini.integration.floating.faces import Frames, Integrand, integrate_polytope
-from fubini.integration.floating.grids import ball, frame
 from fubini.model.polytopes import Halfspace, Polytope, cuboid
+from fubini.model.ranges import frame
 from fubini.model.terms import Box, Interval
 from fubini.workers import Spread, serial
 
@@ -43,7 +42,7 @@ def is_region(node: Node) -> bool:
     if any(isinstance(part, Convolution | Parameter | Known) for part in parts):
         return False
     oblique = any(type(part) is Decision and len(part.atom.form) > 2 for part in parts)
-    return oblique or node.width > 2 or degree(node, {}) > 2 * MAX_EXACT_DEGREE
+    return oblique or node.width > 2 or node.degree > 2 * MAX_EXACT_DEGREE
 
 
 class _Task(NamedTuple):
@@ -126,7 +125,7 @@ class Region:
                 extents = _straight_extents(polytope)
                 key = plain, str(extents)
                 polynomials, errors = zip(*[expansions.polynomial(self.space.product((plain, w))) for w in weights])
-                totals = [t + arb(0, e * _volume(polytope)) if e != 0 else t for t, e in zip(totals, errors)]
+                totals = [t + Ball.around(0, e * _volume(polytope)) if e else t for t, e in zip(totals, errors)]
                 if key not in integrands:
                     averages = [_averaged(polynomial, extents, self.frames) for polynomial in polynomials]
                     if len(extents) == len(self.frames) or not any(averages):
@@ -139,7 +138,7 @@ class Region:
             oblique.sort(key=lambda cell: -len(cell[0].masks))  # workers finish together if the largest go first
             worth_sending = sum([len(cell[0].masks) + cell[2].size for cell in oblique]) > _MIN_SENT
             for balls in (spread if worth_sending else serial)(integrate_polytope, oblique):
-                totals = [total + ball(*parts) for total, parts in zip(totals, balls)]
+                totals = [total + Ball.around(*parts) for total, parts in zip(totals, balls)]
         return totals
 
     def _batches(self) -> Iterator[list[tuple[Polytope, Node]]]:

@@ -194,7 +194,7 @@ def _check_size(bits: int) -> None:
         raise ModelError(f"a number is above the limit of {MAX_NUMBER_BITS:,} bits")
 
 
-def expand(term: Term, limit: int) -> Polynomial | None:
+def expand(term: Term, limit: float) -> Polynomial | None:
     """Multiply an expression out. Return None if it has conditions, or a step would make over `limit` monomials."""
     expanded: dict[Term, dict[Monomial, fmpq]] = {}
     for part in subterms(term):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from flint import fmpq
 
+from fubini.balls import magnitude
 from fubini.model.terms import Add, Box, Interval, Ite, Polynomial, Power, Slot, Term, own_reals, value_arguments
 from fubini.walk import postorder
 
@@ -11,6 +12,18 @@ from fubini.walk import postorder
 def value_range(expression: Term, box: Box) -> Interval:
     """Return an interval that holds the values of an expression on a box."""
     return _ranges([expression], box)[expression]
+
+
+def frame(bounds: Interval) -> tuple[fmpq, int]:
+    """Return an origin, and a power of two as the unit, in which a real lies within [-1, 1].
+
+    Zero stays the origin unless it is far away, since shifting a polynomial makes it dense and can make it cancel.
+    """
+    low, high = bounds
+    nearest = min(max(low, fmpq(0)), high)
+    origin = nearest if abs(nearest) > high - low else fmpq(0)
+    reach = max(high - origin, origin - low)
+    return origin, magnitude(reach) + (reach > fmpq(2) ** magnitude(reach))
 
 
 def has_negative_summand(expressions: Iterable[Term], box: Box) -> bool:

@@ -5,7 +5,7 @@ import io
 from typing import TYPE_CHECKING, Any
 
 from fubini.errors import FubiniError
-from fubini.files import FilePath, as_path, write_atomically
+from fubini.files import FilePath, as_path, is_stream, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +44,7 @@ class Picture:
 
     def __init__(self, path: FilePath) -> None:
         self._path = as_path(path)
-        self._format = self._path.suffix[1:].lower()
+        self._format = self._path.suffix[1:].lower() or ("png" if is_stream(path) else "")
         if self._format not in _FORMATS:
             raise FubiniError(f"cannot write {path}: a picture's suffix must be one of {', '.join(_FORMATS)}")
         self._figure = _matplotlib("figure").Figure(**_FIGURE)

@@ -26,7 +26,7 @@ class Cavity:
     def __init__(self, compensation: Compensation, outsides: Sequence[Curve], support: Line) -> None:
         self.compensation, self.outsides, self.support = compensation, outsides, support
         self.masses, self.lengths = self._bins(self._edges(compensation.thresholds))
-        self.weights = np.array([compensation.weights, compensation.copy_weights], float)
+        self.weights = rounded([compensation.weights, compensation.copy_weights])
 
     def _edges(self, thresholds: Sequence[fmpq]) -> Array:
         return np.array([self.support.points[0], *thresholds, self.support.points[-1]], object)

@@ -10,7 +10,7 @@ from flint import fmpq
 from fubini.budget import tick
 from fubini.compiler.couplings import Couplings
 from fubini.compiler.problem import Problem
-from fubini.integration.floating.grids import rational
+from fubini.integration.floating.grids import rational, rounded
 from fubini.integration.floating.series import Array
 from fubini.model.arithmetic import ONE, ZERO, as_number, constant, multiply
 from fubini.model.evaluation import evaluate
@@ -61,7 +61,7 @@ def _probed(edge: Edge, alone: dict[str, list[Term]], problem: Problem, generato
     factors = [*edge.factors, *[factor for name in edge.reals for factor in alone.get(name, ())]]
     point: dict[str, Array] = {name: generator.random(_PROBES) < 0.5 for name in variables(*factors)[1]}
     for name in edge.reals:
-        low, high = map(float, problem.box[name])
+        low, high = rounded(problem.box[name])
         shares = (generator.permutation(_PROBES) + 0.5) / _PROBES
         point[name] = low + (high - low) * (shares[:, None] if name == edge.reals[0] else shares)
     with np.errstate(all="ignore"):

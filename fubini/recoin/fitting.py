@@ -11,7 +11,6 @@ from fubini.budget import begin
 from fubini.compiler.problem import prepare
 from fubini.engine import Engine
 from fubini.errors import MassError
-from fubini.integration.floating.accuracy import Imprecise
 from fubini.model.model import Model
 from fubini.recoin.cavities import Cavity
 from fubini.recoin.compensations import Compensation
@@ -57,10 +56,7 @@ class Loop:
     def run(self, start: Sequence[Compensation] | None = None) -> State:
         """Find a fixed point, and leave the engine with its parameters."""
         begin("fitting")
-        try:
-            state = self._converge(start) if start else self._fit()
-        except Imprecise:
-            raise MassError("the model's numbers are beyond the range of floats, which max_width needs") from None
+        state = self._converge(start) if start else self._fit()
         self.passes.install(state.compensations)
         return state
 
@@ -68,7 +64,7 @@ class Loop:
         """Return what a state amounts to."""
         literals = max([len(each.thresholds) for each in state.compensations], default=0)
         report = Report([(each.variable, ()) for each in state.compensations], literals, self.history)
-        return Fitted(state.compensations, state.correction().mid().fmpq(), report)
+        return Fitted(state.compensations, state.correction(), report)
 
     def dependence(self, state: State, index: int) -> float:
         """Return the correlation, between one variable and its copy, of the literal nearest to their median.
@@ -99,7 +95,7 @@ class Loop:
         try:
             with self.passes.sketched():
                 return self._refine(self.passes.run(self.neutral))
-        except (Imprecise, MassError, ConvergenceError):  # the grid may be to blame
+        except (MassError, ConvergenceError):  # the grid may be to blame
             self.history.clear()
             return None
 

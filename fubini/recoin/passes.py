@@ -7,14 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
-from flint import arb, fmpq
+from flint import fmpq
 
+from fubini.balls import Ball, Number, centre, logarithm
 from fubini.circuits.nodes import Decision, Integral, Node, Parameter, nodes, wide_reals
 from fubini.compiler.diagrams import compile_explicit
 from fubini.compiler.problem import Problem
 from fubini.engine import Engine
 from fubini.errors import MassError
-from fubini.integration.algebra import Algebra, Number, is_zero
+from fubini.integration.algebra import Algebra, is_zero
 from fubini.integration.convolution import as_density
 from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
@@ -41,13 +42,13 @@ class State(NamedTuple):
     def compensations(self) -> list[Compensation]:
         return [cavity.compensation for cavity in self.cavities]
 
-    def correction(self) -> arb:
+    def correction(self) -> fmpq:
         """Return Bethe's correction, by which the total becomes an estimate of WMI."""
-        return 1 / math.prod([arb(cavity.overlap()) for cavity in self.cavities], start=arb(1))
+        return centre(math.prod([1 / cavity.overlap() for cavity in self.cavities], start=Ball.around(1)))
 
     def log_estimate(self) -> float:
         """Return the logarithm of the estimate of WMI."""
-        return float(abs(arb(self.total).mid() * self.correction()).log())
+        return logarithm(abs(centre(self.total) * self.correction()))
 
 
 def parametric_engine(problem: Problem, copies: Mapping[str, str], spread: Spread = serial) -> Engine:

@@ -18,7 +18,7 @@ from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
 from fubini.integration.floating.accuracy import Imprecise
 from fubini.integration.floating.curves import Curve
-from fubini.integration.floating.grids import overlay
+from fubini.integration.floating.grids import overlay, rounded
 from fubini.integration.floating.kernels import Kernel
 from fubini.integration.floating.series import Array, powers
 
@@ -28,7 +28,7 @@ _CHANNELS = np.array([[1], [1e-9]])
 
 class _Grid:
     def __init__(self, points: Array) -> None:
-        self.points, self.edges, self.widths = points, points.astype(float), np.diff(points).astype(float)
+        self.points, self.edges, self.widths = points, rounded(points), rounded(np.diff(points))
 
 
 class _Staircase(Curve):
@@ -45,7 +45,7 @@ class _Staircase(Curve):
         return _with_errors(self.values[:, None, None])
 
     def bin_masses(self, edges: Array) -> Array:
-        return _with_errors(_rebinned(self.grid.edges, self.values, edges.astype(float)))
+        return _with_errors(_rebinned(self.grid.edges, self.values, rounded(edges)))
 
 
 def _with_errors(values: Array) -> Array:
@@ -90,8 +90,8 @@ class Sketch(Algebra):
     def _staircase(self, value: Line | Curve) -> _Staircase:
         grid = self.grids[value.name]
         if isinstance(value, Line) and value.degree < 1:
-            steps = np.array([polynomial[0] for polynomial in value.polynomials], float)
-            masses, exponent = _rebinned(np.array(value.points, float), steps, grid.edges), 0
+            steps = rounded([polynomial[0] for polynomial in value.polynomials])
+            masses, exponent = _rebinned(rounded(value.points), steps, grid.edges), 0
         else:
             curve = super().curve(value)
             masses, exponent = curve.bin_masses(grid.points)[0], curve.exponent
@@ -130,4 +130,4 @@ class Sketch(Algebra):
             for j, coefficient in reversed(list(enumerate(weights @ powers(v[rows], weights.shape[1])))):
                 primitive = (primitive + coefficient[:, None] / (j + 1)) * clipped
             masses[rows] += primitive[:, 1:] - primitive[:, :-1]
-        return np.ldexp(masses * y.widths[:, None], kernel.exponent + kernel.frames[0][1])  # type: ignore[no-any-return]
+        return np.ldexp(masses * y.widths[:, None], kernel.exponent + kernel.frames[0][1])

@@ -123,6 +123,7 @@ class _Primitives:
         for j, weight in weights.items():
             key = side.plane, piece, j
             if key not in self.on_side:
+                tick()
                 self.on_side[key] = self._primitive(j)[piece](fmpq_poly([side.offset, side.slope]))
             total = total + weight * self.on_side[key]
         return total

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from flint import fmpq, fmpq_poly
 
+from fubini.balls import nearest_float
 from fubini.budget import tick
 from fubini.model.terms import Interval
 
@@ -40,7 +41,7 @@ class Line:
         def stretches() -> Iterator[tuple[fmpq, fmpq_poly]]:
             position, total = bounds[0], NOTHING
             # Floats order nearly all the points, and far faster; the exact sort then has little left to do.
-            nearly = sorted(jumps, key=lambda jump: float(jump[0])) if len(jumps) > 16 else jumps
+            nearly = sorted(jumps, key=lambda jump: nearest_float(jump[0])) if len(jumps) > 16 else jumps
             for point, jump in sorted(nearly, key=itemgetter(0)):
                 if point != position:
                     tick()
@@ -106,7 +107,9 @@ class Line:
         theirs = zip(other.points[1:], other.polynomials)
         their_end, their_polynomial = next(theirs)
         for end, polynomial in zip(self.points[1:], self.polynomials):
+            tick()
             while end != their_end and their_end < end:
+                tick()
                 yield their_end, operation(polynomial, their_polynomial)
                 their_end, their_polynomial = next(theirs)
             yield end, operation(polynomial, their_polynomial)
@@ -126,6 +129,7 @@ class Line:
         """The integral from the lower bound."""
         polynomials, total = [], fmpq(0)
         for low, high, polynomial in zip(self.points, self.points[1:], self.polynomials):
+            tick()
             primitive = polynomial.integral()
             polynomials.append(primitive + (total - primitive(low)))
             total = polynomials[-1](high)
@@ -142,6 +146,7 @@ class Line:
         total = fmpq(0)
         for start, end, polynomial in zip(self.points, self.points[1:], self.polynomials):
             if polynomial:
+                tick()
                 primitive = polynomial.integral()
                 total += primitive(end) - primitive(start)
         return total

@@ -2,11 +2,18 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from fubini.errors import MassError
+
 RELATIVE_ERROR = 4e-10  # allowed to an integral, so that a ratio of two is within 1e-9
 
 
-class Imprecise(Exception):
-    """Floats cannot give this value, at least not at the present accuracy."""
+class Imprecise(MassError):
+    """Floats cannot give this value at the present accuracy. Users see it only from work that has no exact way."""
+
+    def __str__(self) -> str:
+        return "the model's numbers are beyond the range of floats: shift or rescale its variables"
 
 
 class Accuracy(NamedTuple):
@@ -27,6 +34,11 @@ class Accuracy(NamedTuple):
     def is_first(self) -> bool:
         """Whether this is a first attempt, the only one that closed regions make in floats."""
         return not self.graded and self.dtype == "float64"
+
+    @property
+    def is_available(self) -> bool:
+        """Whether this machine has the floats. On Windows and Apple Silicon, `longdouble` is a plain double."""
+        return bool(self.dtype == "float64" or np.finfo(np.longdouble).eps < np.finfo(float).eps)
 
 
 def ladder(steps: int) -> list[Accuracy | None]:

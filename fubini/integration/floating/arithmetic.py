@@ -4,20 +4,23 @@ import itertools
 from typing import Any
 
 import numpy as np
-from flint import arb, fmpq, fmpq_poly, fmpz_poly
+from flint import fmpq, fmpq_poly, fmpz_poly
 
-from fubini.budget import reserve, tick
+from fubini.balls import Number, centre, magnitude, radius
+from fubini.budget import tick
 from fubini.integration.exact.lines import NOTHING, Line
 from fubini.integration.floating.accuracy import Accuracy
 from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.fitting import Sample, fit
-from fubini.integration.floating.grids import magnitude, overlay, rational, rounded
+from fubini.integration.floating.grids import overlay, rational, rounded
 from fubini.integration.floating.monomials import Monomials
 from fubini.integration.floating.series import Array, from_monomials, rule, transform
 from fubini.model.terms import Interval
 
 _TWO = fmpq(2)
 _KEPT_BITS = 128
+_TAYLOR_TERMS = 48  # twice the longest series that is kept
+_ROUNDINGS = 4  # of a coefficient: its numerator, its denominator, their quotient and the change of basis
 
 
 def _together(
@@ -69,16 +72,10 @@ def crop(curve: Curve, bounds: Interval, accuracy: Accuracy) -> Curve:
     return fit(curve.name, sample, accuracy)
 
 
-def ends(number: fmpq | arb) -> tuple[fmpq, fmpq]:
-    """Return the centre and the radius of a number."""
-    return (number.mid().fmpq(), number.rad().fmpq()) if isinstance(number, arb) else (number, fmpq(0))
-
-
-def scale(curve: Curve, factor: fmpq | arb) -> Curve:
+def scale(curve: Curve, factor: Number) -> Curve:
     """Return the product with a number that is not exactly zero."""
-    centre, radius = ends(factor)
-    exponent = magnitude(abs(centre) + radius)
-    mid, rad = rounded([centre / _TWO**exponent, radius / _TWO**exponent], curve.dtype)
+    exponent = magnitude(abs(centre(factor)) + radius(factor))
+    mid, rad = rounded([centre(factor) / _TWO**exponent, radius(factor) / _TWO**exponent], curve.dtype)
     series = curve.series * np.array([[mid], [abs(mid) + rad]])
     relative = rad + abs(mid) * np.finfo(curve.dtype).eps
     values, sizes = curve.series[:, 0], abs(curve.series[:, 0]).sum(axis=1)
@@ -90,9 +87,13 @@ def scale(curve: Curve, factor: fmpq | arb) -> Curve:
 
 
 def to_curve(line: Line, accuracy: Accuracy) -> Curve:
-    """Round a line."""
-    own, terms, dtype = np.array(line.points, object), max(line.degree, 0) + 1, accuracy.dtype
-    reserve(24 * terms**2)
+    """Round a line, from its Taylor series at the middle of each piece.
+
+    A series of high degree is cut short, and its terms may cancel. Both losses shrink with the piece, so they go into
+    a last term, for which `fit` splits the piece until they are negligible.
+    """
+    own, terms, dtype = np.array(line.points, object), min(max(line.degree, 0) + 1, _TAYLOR_TERMS), accuracy.dtype
+    is_long = terms > accuracy.terms
     centred: dict[tuple[int, int], tuple[list[Any], int]] = {}  # by the identity of the ends, which splitting keeps
 
     def sample(extra: Array) -> Sample:
@@ -106,23 +107,24 @@ def to_curve(line: Line, accuracy: Accuracy) -> Curve:
         table, alive = rounded(rows, dtype), np.array(list(map(bool, polynomials)))
         exponent = max(itertools.compress(shifts, alive), default=0)
         monomials = np.ldexp(table[:, 1:] / table[:, :1], np.array(shifts)[:, None] - exponent)
-        series = np.zeros((len(keys), 2, terms), dtype)
-        series[:, 0] = monomials @ from_monomials(terms, dtype)
-        series[:, 1, 0] = abs(monomials).sum(axis=1) * (2 * np.finfo(dtype).eps)
+        series = np.zeros((len(keys), 2, terms + is_long), dtype)
+        series[:, 0, :terms] = monomials[:, :-1] @ from_monomials(terms, dtype)
+        losses = abs(monomials).sum(axis=1) * (_ROUNDINGS * np.finfo(dtype).eps) + monomials[:, -1]
+        series[(slice(None), 0, -1) if is_long else (slice(None), 1, 0)] = losses
         return Sample(points, rounded(points[1:] - points[:-1], dtype), series, alive, exponent)
 
     return fit(line.name, sample, accuracy)
 
 
 def _centred(polynomial: fmpq_poly, start: fmpq, end: fmpq, terms: int) -> tuple[list[Any], int]:
-    """Move a piece to [-1, 1]. Return its denominator and numerators, cut to one size, and the power of two left."""
+    """Move a piece to [-1, 1]. Return its denominator, its first numerators, the size of the rest, and an exponent."""
     tick()
     local = polynomial(fmpq_poly([start + end, end - start], 2))
     numerator, denominator = local.numer(), int(local.denom())
     top, bottom = numerator.height_bits() - _KEPT_BITS, denominator.bit_length() - _KEPT_BITS
     leading = [int(c >> top if top > 0 else c << -top) for c in numerator.coeffs()]
     unit = denominator >> bottom if bottom > 0 else denominator << -bottom
-    return [unit, *leading, *[0] * (terms - len(leading))], top - bottom
+    return [unit, *leading[:terms], *[0] * (terms - len(leading)), sum(map(abs, leading[terms:]))], top - bottom
 
 
 def to_lines(curve: Curve) -> tuple[Line, Line]:

@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from flint import arb, fmpq
+from flint import fmpq
 
-from fubini.integration.floating.grids import ball, overlay, place, rounded
+from fubini.balls import Ball
+from fubini.integration.floating.grids import overlay, place, rounded
 from fubini.integration.floating.series import Array, Rule, evaluate, gauss, rule, transform
 from fubini.model.terms import Interval
 
@@ -46,6 +47,10 @@ class Curve:
         """Return the same function of another real."""
         return Curve(name, self.points, self.widths, self.series, self.exponent)
 
+    def shifted(self, offset: fmpq) -> "Curve":
+        """Return `f(y - offset)`."""
+        return Curve(self.name, self.points + offset, self.widths, self.series, self.exponent)
+
     def stretched(self, factor: fmpq) -> "Curve":
         """Return `f(y / factor)`."""
         order = 1 if factor > 0 else -1
@@ -83,7 +88,7 @@ class Curve:
         masses[:, 1] = abs(masses[:, 1]) + np.finfo(self.dtype).tiny * self.alive
         return masses
 
-    def integral(self, low: fmpq | None = None, high: fmpq | None = None) -> arb:
+    def integral(self, low: fmpq | None = None, high: fmpq | None = None) -> Ball:
         """Return the integral over the bounds, or over an interval inside them."""
         if low is None or high is None:
             return self._ball(self.masses.sum(axis=0), len(self.masses))
@@ -99,12 +104,12 @@ class Curve:
         _, widths, ranks, values, _ = self.refined(edges, nodes)
         return np.add.reduceat(transform(values, nodes.weights) * widths[:, None], ranks[:-1]).T
 
-    def __call__(self, point: fmpq) -> arb:
+    def __call__(self, point: fmpq) -> Ball:
         """Return the value at a point within the bounds; at a breakpoint, the one to its right."""
         piece = self._piece(point)
         local = np.minimum(2 * rounded([point - self.points[piece]], self.dtype) / self.widths[piece] - 1, 1)
         value, error = evaluate(self.series[piece : piece + 1], local[None])[0, :, 0]
-        return ball(value, abs(error), self.exponent)
+        return Ball.around(value, abs(error), self.exponent)
 
     @cached_property
     def _breakpoints(self) -> list[fmpq]:
@@ -127,9 +132,9 @@ class Curve:
         part[1] = abs(part[1]) + np.finfo(self.dtype).tiny
         return part
 
-    def _ball(self, total: Array, summands: int) -> arb:
+    def _ball(self, total: Array, summands: int) -> Ball:
         rounding = abs(total[0]) * np.finfo(self.dtype).eps * (summands**0.5 + 1)
-        return ball(total[0], total[1] + rounding, self.exponent)
+        return Ball.around(total[0], total[1] + rounding, self.exponent)
 
 
 def dips(series: Array) -> bool:

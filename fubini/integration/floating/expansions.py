@@ -5,14 +5,14 @@ The digits of exact coefficients grow with every factor, so a polynomial of high
 
 from typing import NamedTuple
 
-from flint import arb, fmpq, fmpq_mpoly, fmpz_mpoly, fmpz_mpoly_ctx
+from flint import fmpq, fmpq_mpoly, fmpz_mpoly, fmpz_mpoly_ctx
 
+from fubini.balls import Ball, centre, magnitude, radius
 from fubini.budget import tick
-from fubini.circuits.nodes import Node, Polynomial, Product, children_of, degree
+from fubini.circuits.nodes import Node, Polynomial, Product, children_of
 from fubini.integration.exact.cells import context, times
 from fubini.integration.exact.explicit import Space
 from fubini.integration.floating.faces import Frames
-from fubini.integration.floating.grids import magnitude
 from fubini.walk import postorder
 
 MAX_EXACT_DEGREE = 32
@@ -25,17 +25,17 @@ class _Fixed(NamedTuple):
 
     digits: fmpz_mpoly
     exponent: int
-    size: arb
-    error: arb
+    size: Ball
+    error: Ball
 
     def rounded(self) -> "_Fixed":
-        return self.at(magnitude(self.size.upper().fmpq()) - _BITS) if self.digits else self
+        return self.at(magnitude(centre(self.size)) - _BITS) if self.digits else self
 
     def at(self, exponent: int) -> "_Fixed":
         shift = exponent - self.exponent
         if shift <= 0:
             return self._replace(digits=self.digits * 2**-shift, exponent=exponent)
-        lost = len(self.digits) * arb(2) ** exponent
+        lost = Ball(len(self.digits), 0, exponent)
         return _Fixed(self.digits // 2**shift, exponent, self.size + lost, self.error + lost)
 
     def times(self, other: "_Fixed") -> "_Fixed":
@@ -55,18 +55,17 @@ class Expansions:
         self.space, self.ring = space, context(len(frames))
         moved = [origin + _TWO**unit * t for (origin, unit), t in zip(frames, self.ring.gens())]
         self._axes = moved if any(origin or unit for origin, unit in frames) else None
-        self._degrees: dict[Node, int] = {}
         self._fixed: dict[Node, _Fixed] = {}
 
-    def polynomial(self, plain: Node) -> tuple[fmpq_mpoly, arb]:
+    def polynomial(self, plain: Node) -> tuple[fmpq_mpoly, fmpq]:
         """Return a node's polynomial, and a bound on its error."""
-        if degree(plain, self._degrees) <= MAX_EXACT_DEGREE:
-            return self._exact(plain), arb(0)
+        if plain.degree <= MAX_EXACT_DEGREE:
+            return self._exact(plain), fmpq(0)
         for node in postorder((plain,), children_of, self._fixed):
             tick()
             self._fixed[node] = self._expand(node)
         digits, exponent, _, error = self._fixed[plain]
-        return fmpq_mpoly(digits, self.ring) * _TWO**exponent, error
+        return fmpq_mpoly(digits, self.ring) * _TWO**exponent, centre(error) + radius(error)
 
     def _exact(self, plain: Node) -> fmpq_mpoly:
         polynomial = self.space.polynomial(plain)
@@ -78,7 +77,7 @@ class Expansions:
             size = sum(map(abs, terms.values()), fmpq(0))
             exponent = magnitude(size) - _BITS
             digits = {monomial: (c / _TWO**exponent).floor() for monomial, c in terms.items()}
-            lost = len(terms) * arb(2) ** exponent
+            lost = Ball(len(terms), 0, exponent)
             return _Fixed(fmpz_mpoly_ctx.from_context(self.ring).from_dict(digits), exponent, size + lost, lost)
         total, *others = [self._fixed[child] for child in node.children]
         for other in others:

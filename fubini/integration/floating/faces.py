@@ -17,17 +17,20 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq, fmpq_mpoly
 
+from fubini.balls import magnitude
 from fubini.budget import reserve, tick
 from fubini.integration.floating.accuracy import Imprecise
-from fubini.integration.floating.grids import magnitude
+from fubini.integration.floating.grids import rounded
 from fubini.integration.floating.series import Array
 from fubini.model.polytopes import Polytope
 
 Frames = Sequence[tuple[fmpq, int]]
 
+_TWO = fmpq(2)
 _EPSILON = 2.0**-52
 _MAX_CANCELLATION = 2.0**8  # in a slack, before it is computed exactly
 _CHUNK = 2**17
+_MAX_UNIT = 500  # binary orders of magnitude, within which a vertex can be rounded before it is scaled
 
 
 class Slice(NamedTuple):
@@ -60,9 +63,9 @@ def _terms(polynomial: fmpq_mpoly, frames: Frames) -> tuple[Array, Array, int]:
     exponents = itertools.chain.from_iterable(polynomial.monoms())
     monomials = np.fromiter(map(int, exponents), np.int64).reshape(-1, len(frames))
     scale = magnitude(polynomial.leading_coefficient())
-    mantissas, sizes = np.frexp(np.fromiter(map(float, (polynomial / fmpq(2) ** scale).coeffs()), float))
+    mantissas, sizes = np.frexp(rounded((polynomial / fmpq(2) ** scale).coeffs()))
     sizes = sizes + monomials @ [unit for _, unit in frames]
-    if not np.isfinite(mantissas).all() or not mantissas.all() or np.ptp(sizes) > 900:
+    if not mantissas.all() or np.ptp(sizes) > 900:
         raise Imprecise
     return monomials, np.ldexp(mantissas, sizes - sizes.max()), int(sizes.max()) + scale
 
@@ -114,12 +117,12 @@ class Lattice:
     def _place_vertices(self) -> None:
         exact = np.array(self.polytope.vertices, object)
         numerators, self._determinants = exact[:, :-1], exact[:, -1]
-        if any(origin for origin, _ in self.frames):
-            origins = [origin for origin, _ in self.frames]
-            points = numerators * fmpq(1) / self._determinants[:, None] - origins
+        if any(origin or abs(unit) > _MAX_UNIT for origin, unit in self.frames):
+            origins, units = zip(*[(origin, fmpq(2) ** unit) for origin, unit in self.frames])
+            self.vertices = rounded((numerators * fmpq(1) / self._determinants[:, None] - origins) / units)
         else:
             points = numerators / self._determinants[:, None]
-        self.vertices = np.ldexp(points.astype(float), [-unit for _, unit in self.frames])
+            self.vertices = np.ldexp(points.astype(float), [-unit for _, unit in self.frames])
 
     def _measure_slacks(self, tight: Array) -> None:
         """Find the slack of each constraint, scaled to about unit size, at each vertex; and the vertices' weights."""
@@ -128,8 +131,8 @@ class Lattice:
             row = [a * fmpq(2) ** unit for a, (_, unit) in zip(normal, self.frames)]
             row.append(constant + sum([a * origin for a, (origin, _) in zip(normal, self.frames) if origin], fmpq(0)))
             sizes.append(max([magnitude(a) for a in row[:-1] if a]))
-            rows.append([float(a / fmpq(2) ** sizes[-1]) for a in row])
-        planes = np.array(rows)
+            rows.append([a / fmpq(2) ** sizes[-1] for a in row])
+        planes = rounded(rows)
         self.slacks = self.vertices @ planes[:, :-1].T + planes[:, -1]
         scale = abs(self.vertices) @ abs(planes[:, :-1]).T + abs(planes[:, -1])
         for i, j in zip(*((self.slacks * _MAX_CANCELLATION < scale) & ~tight).nonzero()):
@@ -138,7 +141,7 @@ class Lattice:
                 fmpq(sum(map(mul, self.polytope.halfspaces[j], vertex)), vertex[-1]) / fmpq(2) ** sizes[j]
             )
         shifts = (tight @ sizes - self.exponent).tolist()
-        self.weights = np.array([(1 << max(s, 0)) / (w << max(-s, 0)) for s, w in zip(shifts, self._determinants)])
+        self.weights = rounded([_TWO**shift / w for shift, w in zip(shifts, self._determinants)])
 
     def _descend(self, tight: Array, bits: Array, order: Array) -> Iterator[Level]:
         """Yield the levels. A face is the set of its vertices, as bits, and its apex is the first of them."""

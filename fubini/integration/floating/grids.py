@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from flint import arb, fmpq
+from flint import fmpq
 
+from fubini.integration.floating.accuracy import Imprecise
 from fubini.integration.floating.series import Array
-from fubini.model.terms import Interval
 
 
 def rational(value: Any) -> fmpq:
@@ -14,44 +14,23 @@ def rational(value: Any) -> fmpq:
     return fmpq(*value.as_integer_ratio())
 
 
-def ball(centre: Any, radius: Any, exponent: int) -> arb:
-    """Return `(centre +- radius) * 2**exponent`."""
-    if not isinstance(centre, float):
-        centre, radius = rational(centre), rational(radius)
-    return arb(centre, radius) * arb(2) ** exponent
-
-
-def rounded(values: Any, dtype: Any) -> Array:
-    """Round rationals."""
+def rounded(values: Any, dtype: Any = "float64") -> Array:
+    """Round rationals. Raise `Imprecise` if one is too large for a float."""
     exact = np.asarray(values, object)
-    result = exact.astype(float)
-    if dtype == "float64" or not np.isfinite(result).all():
+    try:
+        result = exact.astype(float)
+    except OverflowError:
+        raise Imprecise from None
+    if dtype == "float64":
         return result
     rest = exact - np.frompyfunc(rational, 1, 1)(result)
     return result.astype(dtype) + rest.astype(float)  # type: ignore[no-any-return]
 
 
-def magnitude(value: fmpq) -> int:
-    """Return about the binary logarithm of a rational that is not zero."""
-    return int(value.p.bit_length() - value.q.bit_length())
-
-
-def frame(bounds: Interval) -> tuple[fmpq, int]:
-    """Return an origin, and a power of two as the unit, in which a real lies within [-1, 1].
-
-    Zero stays the origin unless it is far away, since shifting a polynomial makes it dense and can make it cancel.
-    """
-    low, high = bounds
-    nearest = min(max(low, fmpq(0)), high)
-    origin = nearest if abs(nearest) > high - low else fmpq(0)
-    reach = max(high - origin, origin - low)
-    return origin, magnitude(reach) + (reach > fmpq(2) ** magnitude(reach))
-
-
 def overlay(*grids: Array) -> tuple[Array, list[Array]]:
     """Return the sorted union of some points, and where in it those of each grid are."""
     points = np.concatenate(grids)
-    approximate = points.astype(float)
+    approximate = rounded(points)
     order = approximate.argsort(kind="stable")
     approximate = approximate[order]
     new = np.empty(len(points), bool)

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
+from fubini.balls import magnitude
 from fubini.integration.exact.bands import bands
 from fubini.integration.exact.cells import Cells, context
-from fubini.integration.floating.grids import frame, magnitude, rounded
+from fubini.integration.floating.grids import rounded
 from fubini.integration.floating.series import Array, Rule, powers
+from fubini.model.ranges import frame
 
 _TWO = fmpq(2)
 

@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
+from flint import fmpq
 
 from fubini.integration.exact.lines import Line
 from fubini.integration.floating.grids import rounded
 from fubini.integration.floating.series import Array, Rule
 
 _MAX_DEGREE, _MAX_PIECES = 12, 8
-_RANGE = 1e15  # of coefficients and bounds, within which no term overflows
+_RANGE = fmpq(10**15)  # of coefficients and bounds, within which no term overflows
 
 
 class Monomials:
@@ -31,7 +32,7 @@ class Monomials:
         rows: list[list[Any]] = [
             [*polynomial.coeffs(), *[0] * (terms - len(polynomial))] for polynomial in line.polynomials
         ]
-        sizes = [float(c) for row in rows for c in row if c] + [max(-float(line.points[0]), float(line.points[-1]))]
+        sizes = [c for row in rows for c in row if c] + [max(-line.points[0], line.points[-1])]
         if not 1 / _RANGE < min(sizes) <= max(sizes) < _RANGE:
             return None
         if any(start < 0 and any(row[1::2]) for start, row in zip(line.points, rows)):

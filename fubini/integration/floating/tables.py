@@ -9,6 +9,7 @@ from numpy.polynomial.chebyshev import chebint
 
 from fubini.budget import tick
 from fubini.integration.floating.curves import Curve, dips
+from fubini.integration.floating.grids import rounded
 from fubini.integration.floating.series import Array, rule, transform
 
 EPSILON = 2.0**-52
@@ -60,7 +61,7 @@ class Table:
     """
 
     def __init__(self, curve: Curve, point_masses: Sequence[tuple[fmpq, fmpq]] = ()) -> None:
-        self.exponent, self.edges, self.widths = curve.exponent, curve.points.astype(float), curve.widths.astype(float)
+        self.exponent, self.edges, self.widths = curve.exponent, rounded(curve.points), curve.widths.astype(float)
         series, self.masses = curve.series.astype(float), curve.masses.astype(float)
         self.sign = -1 if self.masses[:, 0].sum() < 0 and not point_masses else 1
         series[:, 0] *= self.sign
@@ -70,7 +71,7 @@ class Table:
         self.values, self.errors = np.ascontiguousarray(series.transpose(1, 2, 0))
         self.before = np.concatenate([np.zeros((1, 2)), self.masses.cumsum(axis=0)])
         for point, mass in point_masses:
-            self.before[bisect_left(curve.points, point) :, 0] += float(mass / fmpq(2) ** self.exponent)
+            self.before[bisect_left(curve.points, point) :, 0] += rounded(mass / fmpq(2) ** self.exponent)
         self.before[:, 1] += abs(self.before[:, 0]) * EPSILON * (len(self.widths) ** 0.5 + 4)
         self.total, self.total_error = self.before[-1]
 

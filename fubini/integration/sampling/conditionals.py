@@ -106,10 +106,11 @@ class _Draws:
         for row in rows:
             tick()
             fibre = _fibre(self.kernel, self.axis, list(map(rational, self.points[:, row])))
-            product = fibre.combine(value, operator.mul)
-            mass, doubt = abs(product.integral()), abs(fibre.combine(error, operator.mul).integral())
+            product, noise = fibre.combine(value, operator.mul), fibre.combine(error, operator.mul)
+            mass, doubt = abs(product.integral()), abs(noise.integral())
             if doubt < mass * rational(_LAST_RESORT):
-                self.drawn[row] = draw_alone(product, 1, self.generator)[0]
+                lift = 2 if product.integral() * noise.integral() > 0 else -2  # so that noise is not negative mass
+                self.drawn[row] = draw_alone(product.combine(noise.scaled(fmpq(lift)), operator.add), 1, self.generator)[0]
             if doubt > mass * rational(TOLERANCE):
                 left.append(row)
             elif (losses := losses + np.isnan(self.drawn[row])) > _HOPELESS:

@@ -6,8 +6,9 @@ import math
 import numpy as np
 from flint import fmpq, fmpq_mpoly
 
+from fubini.balls import magnitude
 from fubini.integration.exact.cells import Cells
-from fubini.integration.floating.grids import magnitude, rational
+from fubini.integration.floating.grids import rational, rounded
 from fubini.integration.floating.series import Array, powers
 from fubini.integration.floating.tables import EPSILON
 from fubini.model.polytopes import Polytope, clip, cuboid
@@ -15,7 +16,7 @@ from fubini.model.polytopes import Polytope, clip, cuboid
 
 def planes_of(polytope: Polytope) -> Array:
     """Return the facets of a polytope, one in each row, scaled so that floats can hold them."""
-    return np.array([[a / max(map(abs, facet[:-1])) for a in facet] for facet in polytope.facets()])
+    return rounded([[fmpq(a, max(map(abs, facet[:-1]))) for a in facet] for facet in polytope.facets()])
 
 
 class Patch:
@@ -30,9 +31,9 @@ class Patch:
         local = polynomial.compose(*[c + h * t for c, h, t in zip(centres, halves, polynomial.context().gens())])
         exponent = max(map(magnitude, local.coeffs()))
         self.polynomial, self.planes = polynomial, planes_of(polytope)
-        self.centre, self.half = np.array(centres, float), np.array(halves, float)
+        self.centre, self.half = rounded(centres), rounded(halves)
         self.log_scale, self.monomials = exponent * math.log(2), np.array(local.monoms(), np.intp)
-        self.coefficients = np.array((local / fmpq(2) ** exponent).coeffs(), float)
+        self.coefficients = rounded((local / fmpq(2) ** exponent).coeffs())
 
     def holds(self, points: Array) -> Array:
         """Tell which points are in the cell."""

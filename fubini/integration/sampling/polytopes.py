@@ -10,10 +10,11 @@ import math
 import numpy as np
 from flint import fmpq_mpoly
 
+from fubini.balls import magnitude
 from fubini.budget import tick
 from fubini.integration.floating.accuracy import Imprecise
 from fubini.integration.floating.faces import Frames, Integrand, Lattice, Level
-from fubini.integration.floating.grids import magnitude
+from fubini.integration.floating.grids import rounded
 from fubini.integration.floating.series import Array
 from fubini.integration.floating.tables import TINY
 from fubini.integration.regions import Region
@@ -57,7 +58,7 @@ class _Cell:
                 raise NegativeMass
             accepted.append(block[generator.random(len(block)) * envelope < values])
         origins, units = zip(*self.frames)
-        points = np.ldexp(np.concatenate(accepted), units) + np.array(origins, float)
+        points = np.ldexp(np.concatenate(accepted), units) + rounded(origins)
         return np.where((points @ self.planes[:, :-1].T + self.planes[:, -1] > 0).all(axis=1)[:, None], points, np.nan)
 
     def _propose(self, count: int, generator: np.random.Generator) -> Array:

@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from fubini.balls import centre
 from fubini.budget import tick
 from fubini.circuits.nodes import Choice, Convolution, Decision, Integral, Node, Sum, nodes
 from fubini.integration.algebra import Algebra, constant_line, names_of
 from fubini.integration.convolution import AFTER, BEFORE, as_density, partial_sums, step_box, step_kernel
 from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
-from fubini.integration.floating.arithmetic import ends, to_lines
+from fubini.integration.floating.arithmetic import to_lines
 from fubini.integration.floating.curves import Curve
+from fubini.integration.floating.grids import rounded
 from fubini.integration.floating.series import Array
 from fubini.integration.integrator import Integrator, operands
 from fubini.integration.regions import Region, is_region
@@ -88,8 +90,7 @@ class Sampler:
     def _store(self, name: str, rows: Array, values: Array) -> None:
         if name not in self.columns:
             self.columns[name] = np.full(self.count, np.nan)
-        low, high = self.algebra.box[name]
-        self.columns[name][rows] = values.clip(float(low), float(high))
+        self.columns[name][rows] = values.clip(*rounded(self.algebra.box[name]))
         self.lost[rows[np.isnan(values)]] = True
 
     def _pick_branches(self, node: Sum, rows: Array) -> Array:
@@ -119,7 +120,7 @@ class Sampler:
     def _draw_region(self, node: Node, rows: Array) -> Node | None:
         """Draw the reals of a closed region and return its integrand, unless one at a time is the better way."""
         region = Region(node, self.algebra.box)
-        is_negative = ends(self.integrator.value(node))[0] < 0  # type: ignore[arg-type]
+        is_negative = centre(self.integrator.value(node)) < 0  # type: ignore[arg-type]
         if not (sampler := region_sampler(region, -1 if is_negative else 1)):
             return None
         for name, column in zip(region.space.names, sampler.draw(len(rows), self.generator).T):

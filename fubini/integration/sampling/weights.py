@@ -4,15 +4,15 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from flint import arb, fmpq
+from flint import fmpq
 
+from fubini.balls import Ball, centre, logarithm
 from fubini.budget import tick
 from fubini.circuits.nodes import Decision, Node, Product
 from fubini.integration.algebra import Value
 from fubini.integration.enclosures import Enclosure
 from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
-from fubini.integration.floating.arithmetic import ends
 from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.grids import rational
 from fubini.integration.floating.series import Array
@@ -27,7 +27,7 @@ from fubini.walk import postorder
 _MANY_ROWS = 1000  # to evaluate exactly, rather than make a finer table
 
 
-def centre_of(value: Value) -> fmpq | arb | Line | Curve | Cells:
+def centre_of(value: Value) -> fmpq | Ball | Line | Curve | Cells:
     """Return a value without the upper bound that an enclosure carries."""
     return value.centre if isinstance(value, Enclosure) else value
 
@@ -53,17 +53,17 @@ def weigh(
     return known[root]
 
 
-def _logs(value: fmpq | arb | Line | Curve | Cells, columns: Mapping[str, Array]) -> Array:
+def _logs(value: fmpq | Ball | Line | Curve | Cells, columns: Mapping[str, Array]) -> Array:
     if isinstance(value, Cells):
         return _cell_logs(value, np.array([columns[name] for name in value.names]))
     if isinstance(value, Line | Curve):
         return _line_logs(value, columns[value.name])
-    return np.array(_log(ends(value)[0]))
+    return np.array(_log(centre(value)))
 
 
 def _log(number: fmpq) -> complex:
     tick()
-    return complex(float(arb(abs(number)).log()), math.pi * (number < 0)) if number else complex(-math.inf)
+    return complex(logarithm(abs(number)), math.pi * (number < 0))
 
 
 def _line_logs(function: Line | Curve, points: Array) -> Array:
