@@ -29,7 +29,7 @@ from fubini.model.terms import Interval, Term, shared
 Excess = Callable[[fmpq], Number]
 """For a probability p, the mass at or below a point minus p times the total."""
 
-_GRADES = [Accuracy(1e-13, 1e-12), *[Accuracy(1e-10, floor, graded=True, terms=24) for floor in (1e-40, 1e-280)]]
+_GRADES = [Accuracy(1e-13, 1e-12), *[Accuracy(1e-10, floor, graded=True, terms=24) for floor in (1e-40, 1e-308)]]
 _LEVELS = (0, 1, 4)  # of the engine, with about the accuracy of each grade
 _NEGLIGIBLE = fmpq(1, 10**11)
 _POINTS_BY_WIDTH = {0: 0, 1: 0, 2: 0, 3: 8, 4: 60, 5: 300}  # that cost about as much as the whole density

@@ -33,6 +33,7 @@ T = TypeVar("T")
 
 _SPARE_NODES = 3000  # that queries may leave behind, beyond as many as the circuit has
 _BATCH = 32
+_FEW_REALS = 3
 _MAX_LOCAL_WIDTH = 3
 
 
@@ -121,11 +122,13 @@ class Engine:
         return self._outsides[level]
 
     def levels(self) -> list[int]:
-        """Return the levels from the circuit's own upward, but for those whose floats this machine lacks."""
+        """Return the levels from the circuit's own upward. Extended floats are for circuits too long to be exact."""
+        is_long = self.root.integrated > _FEW_REALS
         return [
-            i
-            for i, accuracy in enumerate(self.accuracies)
-            if i >= self.level and (not accuracy or accuracy.is_available)
+            level
+            for level, accuracy in enumerate(self.accuracies)
+            if level >= self.level
+            and (not accuracy or accuracy.dtype == "float64" or (is_long and accuracy.is_available))
         ]
 
     def attempts(self, compute: Callable[[int], T]) -> Iterator[tuple[int, T]]:

@@ -29,7 +29,7 @@ from fubini.model.terms import Ite, Term, shared, value_arguments, variables
 from fubini.walk import postorder
 
 _MAX_MONOMIALS = 5000  # each is a query of its own
-_EXACT_STEPS = 50_000  # about a second, which is enough for any model that is small
+_EXACT_STEPS = 15_000  # under a second, which is enough for any model that is small
 _MEAN_BITS = 44  # of a real's distance from its lower bound: about as many as a first pass gets right
 _SPREAD_DRAWS = 64  # the spread is wanted only within a small factor
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import cached_property
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 Tabulated = Callable[[Table, Array], tuple[Array, Array]]
 
+_SMALLEST = fmpq(*sys.float_info.min.as_integer_ratio())
 _BLOCK = 2**15  # points at a time, so that their series stay in the cache
 _TOLERANCE = 9e-10
 _FEW = 500  # points that are worked out one by one sooner than a finer table is made
@@ -76,7 +78,7 @@ class Marginal:
         def single(point: Any, exact: bool) -> Answer:
             tick()
             value = fmpq(above if point > 0 else 0) if _is_infinite(point) else one(rational(point))
-            return float(value) if value < 1 and not exact else answer(value, exact, "the density")
+            return 0.0 if not exact and value < _SMALLEST else answer(value, exact, "the density")
 
         if np.isscalar(t) or isinstance(t, fmpq) or getattr(t, "shape", None) == ():
             self._density.expect(1)
@@ -171,7 +173,9 @@ def _look_up(table: Table, many: Tabulated, points: Array) -> tuple[Array, Array
         (left, left_errors), (right, right_errors) = many(table, points - step), many(table, points + step)
         values, errors = (left + right) / 2, np.maximum(left_errors, right_errors) + abs(right - left)
         sure = errors <= (_TOLERANCE - table.total_error / table.total) * values
-        return values / table.total, sure & (table.piece(points - step) == table.piece(points + step))
+        sure &= table.piece(points - step) == table.piece(points + step)
+        underflows = abs(values) + errors < sys.float_info.min * table.total
+        return np.where(underflows, 0, values / table.total), sure | underflows
 
 
 def _blocks(size: int) -> Iterator[slice]:

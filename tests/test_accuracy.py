@@ -4,6 +4,7 @@ import math
 import random
 from fractions import Fraction
 
+import numpy as np
 import pytest
 from flint import fmpq
 
@@ -93,3 +94,48 @@ def test_a_weight_of_high_degree_on_a_simplex():
     dirichlet = fubini.Model("x + y + z <= 1", "(1 - x - y - z)**6 * (x + y)**40", bounds=model.bounds)
     truth = Fraction(math.factorial(6) * math.factorial(41), math.factorial(49))
     assert fubini.compile(dirichlet).wmi() == pytest.approx(float(truth), rel=1e-9)
+
+
+def beta_cdf(heads, tails, t):
+    """The posterior probability that a coin's bias is below t, as a binomial tail."""
+    n, (a, b) = heads + tails + 1, Fraction(str(t)).as_integer_ratio()
+    return 1 - Fraction(sum(math.comb(n, k) * a**k * (b - a) ** (n - k) for k in range(heads + 1)), b**n)
+
+
+@pytest.mark.parametrize(("heads", "tails"), [(100, 100), (50, 450), (0, 2000), (500, 4500)])
+def test_the_posterior_of_a_coin(heads, tails):
+    circuit = fubini.compile(fubini.Model(weight=f"p**{heads} * (1 - p)**{tails}", bounds={"p": (0, 1)}))
+    p, mean = circuit.marginal("p"), (heads + 1) / (heads + tails + 2)
+    assert circuit.log_wmi() == pytest.approx(
+        -math.log((heads + tails + 1) * math.comb(heads + tails, heads)), abs=1e-9
+    )
+    points = [round(mean * k, 4) for k in (0.5, 1, 1.1)]
+    shares = [float(beta_cdf(heads, tails, t)) for t in points]
+    assert p.cdf(points) == pytest.approx(shares, rel=1e-9, abs=0)
+    assert p.quantile(shares) == pytest.approx(points, rel=1e-9)
+    assert p.variance == pytest.approx(mean * (1 - mean) / (heads + tails + 3), rel=1e-9)
+    assert p.pdf(np.linspace(0, 1, 20_001)).mean() == pytest.approx(1, rel=0.06)
+    assert circuit.sample(1000, 0)["p"].mean() == pytest.approx(mean, abs=0.15 * p.variance**0.5)
+
+
+def test_two_coins_with_thousands_of_tosses():
+    """Pr(q > p) is a finite sum of beta functions."""
+    (a, b), (c, d) = (301, 2701), (341, 2661)
+    weight = f"p**{a - 1} * (1 - p)**{b - 1} * q**{c - 1} * (1 - q)**{d - 1}"
+
+    def beta(m, n):
+        return Fraction(m + n, m * n * math.comb(m + n, m))
+
+    truth = sum(beta(a + i, b + d) / ((d + i) * beta(1 + i, d)) for i in range(c)) / beta(a, b)
+    circuit = fubini.compile(fubini.Model(weight=weight, bounds=dict.fromkeys("pq", (0, 1))))
+    assert circuit.probability("q > p") == pytest.approx(float(truth), rel=1e-9)
+
+
+def test_levels_in_extended_floats_are_skipped_where_those_are_doubles(monkeypatch):
+    def floats_tried():
+        engine = fubini.compile(random_tree(0, "positive", 0, size=6))._contents.engine
+        return {accuracy.dtype for level in engine.levels() if (accuracy := engine.accuracies[level])}
+
+    assert ("longdouble" in floats_tried()) == (np.finfo(np.longdouble).eps < np.finfo(float).eps)
+    monkeypatch.setattr(np, "longdouble", np.float64)
+    assert floats_tried() == {"float64"}

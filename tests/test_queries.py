@@ -179,3 +179,13 @@ def test_bad_arguments_are_errors():
         for argument in arguments:
             with pytest.raises(FubiniError):
                 call(argument)
+
+
+def test_an_equality_as_evidence_points_to_values():
+    circuit = fubini.compile(fubini.Model("0 <= t <= u <= 1"))
+    for ask in (
+        lambda: circuit.probability("u > 0.9", given="t == 0.7"),
+        lambda: circuit.condition("u < 1 and 2*t == 1.4"),
+    ):
+        with pytest.raises(MassError, match=r"condition\(values=\{'t': 0.7\}\)"):
+            ask()

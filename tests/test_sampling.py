@@ -173,3 +173,18 @@ def test_shapes_and_types(count):
         "b": ((count,), "b"),
     }
     assert len(set(draws["x"])) == count
+
+
+def test_ties_are_decided_as_decimals():
+    support = ["u == min(x, 0.1)", "v == min(y, 0.2)", "total == u + v", "alarm == (1 if total > 0.3 else 0)"]
+    draws = fubini.compile(Model(support, bounds=cube("xy"), over=["x", "y"])).sample(1000, 0)
+    assert not draws["alarm"].any() and (draws["total"] == 0.3).mean() == pytest.approx(0.72, abs=0.06)
+    budget = "(0.1 if a else 0) + (0.2 if b else 0) + (0.4 if c else 0)"
+    for relation, share in (("<= 0.3", 1 / 4), ("== 0.3", 1), ("!= 0.3", 1 / 7)):
+        draws = fubini.compile(Model(f"{budget} {relation}")).sample(4000, 0)
+        assert (draws["a"] & draws["b"]).mean() == pytest.approx(share, abs=0.03)
+
+
+def test_noise_in_a_long_sum_is_not_negative_mass():
+    draws = fubini.compile(simplex(50)).sample(2000, 0)
+    assert [draws[name].mean() for name in ("x0", "x49")] == pytest.approx([1 / 51] * 2, rel=0.1)

@@ -16,8 +16,9 @@ from flint import fmpq
 from fubini.balls import Ball, Number
 from fubini.integration.enclosures import Enclosure, enclose, release
 from fubini.integration.exact.bands import exact_message
-from fubini.integration.exact.cells import Cells, on_axis
+from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import NOTHING, UNIT, Line
+from fubini.integration.exact.polynomials import on_axis, times
 from fubini.integration.floating import arithmetic
 from fubini.integration.floating.accuracy import Accuracy
 from fubini.integration.floating.curves import Curve
@@ -114,7 +115,7 @@ class Algebra:
             return self._scale(left, right)
         if isinstance(left, Line | Curve) and isinstance(right, Line | Curve) and left.name == right.name:
             if isinstance(left, Line) and isinstance(right, Line):
-                return left.combine(right, operator.mul)
+                return left.combine(right, times)
             left, right = (right, left) if isinstance(left, Line) else (left, right)
             weight = Monomials.of(right, self.rounding.dtype) if isinstance(right, Line) else None
             return arithmetic.multiply(self.curve(left), weight or self.curve(right), self.rounding)

@@ -8,8 +8,9 @@ from flint import fmpq
 from fubini.integration.algebra import Algebra, Value, constant_line, is_zero
 from fubini.integration.enclosures import Enclosure, enclose
 from fubini.integration.exact import splines
-from fubini.integration.exact.cells import Cells, context, on_axis
+from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
+from fubini.integration.exact.polynomials import context, on_axis
 from fubini.integration.floating.arithmetic import crop
 from fubini.integration.floating.curves import Curve
 from fubini.model.arithmetic import form_range

@@ -12,8 +12,9 @@ from fubini.budget import tick
 from fubini.circuits.encoding import Row, require
 from fubini.integration.algebra import Value
 from fubini.integration.enclosures import Enclosure
-from fubini.integration.exact.cells import Cells, context
+from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
+from fubini.integration.exact.polynomials import context
 from fubini.integration.floating.curves import Curve
 from fubini.integration.floating.grids import rounded
 from fubini.model.arithmetic import MAX_DEGREE

@@ -1,52 +1,19 @@
 """Rational piecewise polynomials of several reals."""
 
 import functools
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
 
-from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly, fmpz_mpoly
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
-from fubini.budget import reserve, tick
+from fubini.budget import tick
 from fubini.integration.exact.lines import Line
+from fubini.integration.exact.polynomials import context, on_axis, substituted, times
 from fubini.model.polytopes import Halfspace, Polytope, cached_if_small, clip, coprime, cuboid, opposite, split
 from fubini.model.terms import Box
 from fubini.walk import Recursion, run
 
 Term = tuple[Polytope, fmpq_mpoly]
-P = TypeVar("P", fmpq_mpoly, fmpz_mpoly)
-
-
-@functools.cache
-def context(dimension: int) -> fmpq_mpoly_ctx:
-    """Return the ring of polynomials on numbered axes. A small ring is many times faster than one for the model."""
-    return fmpq_mpoly_ctx.get(("x", dimension))
-
-
-def times(left: P, right: P) -> P:
-    """Return a product, unless it would not fit in the memory budget: FLINT cannot be interrupted."""
-    pairs = len(left) * len(right)
-    if pairs > 100_000:
-        monomials = math.prod([int(a + b + 1) for a, b in zip(left.degrees(), right.degrees())])
-        bits = sum([int(factor.leading_coefficient().height_bits()) for factor in (left, right)])
-        reserve(min(pairs, monomials) * (32 + bits // 4))
-        tick()
-    return left * right
-
-
-def univariate(polynomial: fmpq_mpoly, axis: int = 0) -> fmpq_poly:
-    """Convert a polynomial in one axis."""
-    coefficients: list[Any] = [0] * int(polynomial.total_degree() + 1)
-    for exponents, coefficient in zip(polynomial.monoms(), polynomial.coeffs()):
-        coefficients[exponents[axis]] = coefficient
-    return fmpq_poly(coefficients)
-
-
-def on_axis(polynomial: fmpq_poly, axis: int, dimension: int) -> fmpq_mpoly:
-    """Convert a polynomial of one real to one in several."""
-    before, after = (0,) * axis, (0,) * (dimension - axis - 1)
-    return context(dimension).from_dict({(*before, k, *after): c for k, c in enumerate(polynomial.coeffs()) if c})
 
 
 class Cells:
@@ -172,16 +139,18 @@ def _restricted(polynomial: fmpq_mpoly, plane: Halfspace, axis: int) -> fmpq_mpo
     tick()
     ring, moves, level = _on_plane(plane, axis)
     if level.is_constant():
-        return polynomial.subs({axis: fmpq(-plane[-1], plane[axis])}).project_to_context(ring, moves)  # type: ignore[arg-type]
-    return polynomial.compose(*ring.gens()[:axis], level, *ring.gens()[axis:], ctx=ring)
+        polynomial = polynomial.subs({axis: fmpq(-plane[-1], plane[axis])})
+    else:
+        polynomial = substituted(polynomial, {axis: level})
+    return polynomial.project_to_context(ring, moves)  # type: ignore[arg-type]
 
 
 @functools.lru_cache(maxsize=2**10)
 def _on_plane(plane: Halfspace, axis: int) -> tuple[fmpq_mpoly_ctx, dict[int, int], fmpq_mpoly]:
-    ring = context(len(plane) - 2)
+    ring = context(len(plane) - 1)
     others = [i for i in range(len(plane) - 1) if i != axis]
-    level = sum([plane[i] * x for i, x in zip(others, ring.gens())], ring.constant(plane[-1])) / -plane[axis]
-    return ring, {i: k for k, i in enumerate(others)}, level
+    level = sum([plane[i] * ring.gen(i) for i in others], ring.constant(plane[-1])) / -plane[axis]
+    return context(len(others)), {i: k for k, i in enumerate(others)}, level
 
 
 def _overlay(

@@ -7,7 +7,8 @@ from flint import fmpq_mpoly
 
 from fubini.budget import tick
 from fubini.circuits.nodes import ONE, ZERO, Decision, Node, Polynomial, Product, Sum, children_of
-from fubini.integration.exact.cells import Cells, context, times
+from fubini.integration.exact.cells import Cells
+from fubini.integration.exact.polynomials import context, times
 from fubini.model.polytopes import Polytope, cuboid, halfspace_of, split
 from fubini.model.terms import Atom, Box
 from fubini.walk import Recursion, postorder, run

@@ -49,7 +49,7 @@ def ladder(steps: int) -> list[Accuracy | None]:
         Accuracy(min(max(share, 1e-13), 1e-11), 1e-18, graded=True),  # for mass that lies in a tail
         Accuracy(min(max(share / 8, 1e-13), 2e-12), 1e-70, graded=True, terms=16),
         Accuracy(2e-17, 1e-20, dtype="longdouble", terms=18),  # for cancellation, and for very long chains
-        Accuracy(1e-13, 1e-280, graded=True, terms=20),
+        Accuracy(1e-13, 1e-308, graded=True, terms=20),
         Accuracy(1e-15, 0.0, graded=True, dtype="longdouble", terms=24),
         None,
     ]

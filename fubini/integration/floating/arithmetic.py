@@ -11,7 +11,7 @@ from fubini.budget import tick
 from fubini.integration.exact.lines import NOTHING, Line
 from fubini.integration.floating.accuracy import Accuracy
 from fubini.integration.floating.curves import Curve
-from fubini.integration.floating.fitting import Sample, fit
+from fubini.integration.floating.fitting import HEADROOM, Sample, fit
 from fubini.integration.floating.grids import overlay, rational, rounded
 from fubini.integration.floating.monomials import Monomials
 from fubini.integration.floating.series import Array, from_monomials, rule, transform
@@ -105,7 +105,7 @@ def to_curve(line: Line, accuracy: Accuracy) -> Curve:
                 centred[key] = _centred(polynomial, start, end, terms)
         rows, shifts = zip(*map(centred.__getitem__, keys))
         table, alive = rounded(rows, dtype), np.array(list(map(bool, polynomials)))
-        exponent = max(itertools.compress(shifts, alive), default=0)
+        exponent = max(itertools.compress(shifts, alive), default=0) - HEADROOM
         monomials = np.ldexp(table[:, 1:] / table[:, :1], np.array(shifts)[:, None] - exponent)
         series = np.zeros((len(keys), 2, terms + is_long), dtype)
         series[:, 0, :terms] = monomials[:, :-1] @ from_monomials(terms, dtype)

@@ -10,8 +10,8 @@ from flint import fmpq, fmpq_mpoly, fmpz_mpoly, fmpz_mpoly_ctx
 from fubini.balls import Ball, centre, magnitude, radius
 from fubini.budget import tick
 from fubini.circuits.nodes import Node, Polynomial, Product, children_of
-from fubini.integration.exact.cells import context, times
 from fubini.integration.exact.explicit import Space
+from fubini.integration.exact.polynomials import context, moved, times
 from fubini.integration.floating.faces import Frames
 from fubini.walk import postorder
 
@@ -53,8 +53,7 @@ class Expansions:
 
     def __init__(self, space: Space, frames: Frames) -> None:
         self.space, self.ring = space, context(len(frames))
-        moved = [origin + _TWO**unit * t for (origin, unit), t in zip(frames, self.ring.gens())]
-        self._axes = moved if any(origin or unit for origin, unit in frames) else None
+        self._placements = [(origin, _TWO**unit) for origin, unit in frames]
         self._fixed: dict[Node, _Fixed] = {}
 
     def polynomial(self, plain: Node) -> tuple[fmpq_mpoly, fmpq]:
@@ -68,8 +67,7 @@ class Expansions:
         return fmpq_mpoly(digits, self.ring) * _TWO**exponent, centre(error) + radius(error)
 
     def _exact(self, plain: Node) -> fmpq_mpoly:
-        polynomial = self.space.polynomial(plain)
-        return polynomial.compose(*self._axes) if self._axes else polynomial
+        return moved(self.space.polynomial(plain), self._placements)
 
     def _expand(self, node: Node) -> _Fixed:
         if type(node) is Polynomial:

@@ -19,6 +19,7 @@ from flint import fmpq, fmpq_mpoly
 
 from fubini.balls import magnitude
 from fubini.budget import reserve, tick
+from fubini.integration.exact.polynomials import moved
 from fubini.integration.floating.accuracy import Imprecise
 from fubini.integration.floating.grids import rounded
 from fubini.integration.floating.series import Array
@@ -30,6 +31,7 @@ _TWO = fmpq(2)
 _EPSILON = 2.0**-52
 _MAX_CANCELLATION = 2.0**8  # in a slack, before it is computed exactly
 _CHUNK = 2**17
+_TERMS_AT_ONCE = 2**14
 _MAX_UNIT = 500  # binary orders of magnitude, within which a vertex can be rounded before it is scaled
 
 
@@ -54,16 +56,26 @@ class Integrand:
         self.terms = owners, places, np.concatenate([coefficients for _, coefficients, _ in terms])
 
 
+def exponents_of(polynomial: fmpq_mpoly) -> Array:
+    """Return the exponents of a polynomial, with a row for each term."""
+    reserve(8 * len(polynomial) * polynomial.context().nvars())
+    exponents = np.empty((len(polynomial), polynomial.context().nvars()), np.int64)
+    for start in range(0, len(exponents), _TERMS_AT_ONCE):
+        tick()
+        rows = map(polynomial.monomial, range(start, min(start + _TERMS_AT_ONCE, len(exponents))))
+        block = exponents[start : start + _TERMS_AT_ONCE]
+        block[:] = np.fromiter(itertools.chain.from_iterable(rows), np.int64).reshape(block.shape)
+    return exponents
+
+
 def _terms(polynomial: fmpq_mpoly, frames: Frames) -> tuple[Array, Array, int]:
     """Return a polynomial's monomials and coefficients in the frames, and the power of two that scales them."""
     if not polynomial:
         return np.empty((0, len(frames)), np.int64), np.empty(0), 0
-    if any(origin for origin, _ in frames):
-        polynomial = polynomial.compose(*[origin + x for (origin, _), x in zip(frames, polynomial.context().gens())])
-    exponents = itertools.chain.from_iterable(polynomial.monoms())
-    monomials = np.fromiter(map(int, exponents), np.int64).reshape(-1, len(frames))
+    polynomial = moved(polynomial, [(origin, fmpq(1)) for origin, _ in frames])
+    monomials = exponents_of(polynomial)
     scale = magnitude(polynomial.leading_coefficient())
-    mantissas, sizes = np.frexp(rounded((polynomial / fmpq(2) ** scale).coeffs()))
+    mantissas, sizes = np.frexp(rounded((polynomial / _TWO**scale).coeffs()))
     sizes = sizes + monomials @ [unit for _, unit in frames]
     if not mantissas.all() or np.ptp(sizes) > 900:
         raise Imprecise

@@ -15,7 +15,10 @@ from fubini.integration.floating.series import Array, chebyshev, rule, transform
 _MAX_SPLITTINGS = 400
 FINEST = 1e-60  # of the whole range: a narrower piece keeps its error rather than be graded further
 _MAX_PIECES = 500_000
+_MAX_CUTS = 30_000  # a function that needs more is being split for its noise
 _MERGE_ROUNDS = 3
+HEADROOM = 128  # the exponent of a curve's peak, so that it can follow a tail until an answer would underflow
+_WIDTHS = 1e-250, 1e250  # of pieces whose masses floats can hold
 _GRADING = np.array([fmpq(1, 8**k) for k in range(1, 13)], object)
 NO_POINTS = np.empty(0, object)
 
@@ -45,7 +48,11 @@ def fit(name: str, sample: Callable[[Array], Sample], accuracy: Accuracy) -> Cur
         sizes = abs(drawn.series)
         tails = transform(sizes, _to_tails(sizes.shape[-1]))
         peak = tails[:, :, 0].max()
-        if not peak < np.inf or not drawn.widths.min() > 1e-290 or len(drawn.widths) > _MAX_PIECES:
+        if (
+            not peak < np.inf
+            or not _WIDTHS[0] < drawn.widths.min() <= drawn.widths.max() < _WIDTHS[1]
+            or len(drawn.widths) > _MAX_PIECES
+        ):
             break
         rounding = sizes[:, 0, : accuracy.terms] @ rule(accuracy.terms, sizes.dtype).rounding[: sizes.shape[-1]]
         allowed = _allowance(drawn.series, tails[:, 0, 0], peak, accuracy)
@@ -57,6 +64,8 @@ def fit(name: str, sample: Callable[[Array], Sample], accuracy: Accuracy) -> Cur
             series[:, 1, 0] += tails[:, 0, terms] + tails[:, 1, terms] + rounding
             return _normalised(name, drawn, series, peak)
         extra = np.concatenate([extra, _cuts(drawn, np.flatnonzero(unfit), accuracy.graded)])
+        if len(extra) > _MAX_CUTS:
+            break
     raise Imprecise
 
 
@@ -83,7 +92,7 @@ def _truncation(tails: Array, allowed: Array, limit: int, attempt: int) -> tuple
 
 def _allowance(series: Array, sizes: Array, peak: float, accuracy: Accuracy) -> Array:
     """Return the error that one step may add on each piece, given bounds on the pieces."""
-    floor = peak * max(accuracy.floor, np.finfo(series.dtype).tiny ** 0.9)
+    floor = max(peak * accuracy.floor, peak / 2.0**HEADROOM * np.finfo(series.dtype).tiny ** 0.9)
     if not accuracy.graded:
         return np.maximum(sizes, floor) * accuracy.tolerance
     values = transform(series, _probes(series.shape[-1], series.dtype))
@@ -117,7 +126,7 @@ def _cuts(drawn: Sample, unfit: Array, graded: bool) -> Array:
 
 def _normalised(name: str, drawn: Sample, series: Array, peak: float) -> Curve:
     tiny = np.finfo(series.dtype).tiny * 1024  # covers underflow, and keeps a tiny piece apart from an empty one
-    shift = int(np.frexp(max(peak, tiny))[1])
+    shift = max(int(np.frexp(max(peak, tiny))[1]) - HEADROOM, -1020)
     series *= np.ldexp(series.dtype.type(1), -shift)
     series[:, 1, 0] += drawn.alive * np.ldexp(tiny, max(-shift, 0))
     return Curve(name, drawn.points, drawn.widths, series, drawn.exponent + shift)
@@ -129,7 +138,8 @@ def compress(curve: Curve, accuracy: Accuracy) -> Curve:
         return curve
     series = np.zeros((len(curve.widths), 2, accuracy.terms), curve.dtype)
     series[:, :, : curve.terms] = curve.series
-    allowed = _allowance(series, abs(series[:, 0]).sum(axis=1), 1.0, accuracy) * curve.alive
+    sizes = abs(series[:, 0]).sum(axis=1)
+    allowed = _allowance(series, sizes, sizes.max(), accuracy) * curve.alive
     points, widths = curve.points, curve.widths.copy()
     untried = np.append(curve.alive[1:] == curve.alive[:-1], False)  # for the breakpoint after each piece
     for _ in range(_MERGE_ROUNDS):

@@ -7,7 +7,8 @@ from flint import fmpq
 
 from fubini.balls import magnitude
 from fubini.integration.exact.bands import bands
-from fubini.integration.exact.cells import Cells, context
+from fubini.integration.exact.cells import Cells
+from fubini.integration.exact.polynomials import moved
 from fubini.integration.floating.grids import rounded
 from fubini.integration.floating.series import Array, Rule, powers
 from fubini.model.ranges import frame
@@ -40,10 +41,7 @@ class Kernel:
 
     def _coefficients(self, cells: Cells, axis: int) -> Array:
         frames = self.frames[::-1] if axis else self.frames
-        polynomials = [polynomial for _, polynomial in cells.terms]
-        if any([*frames[0], *frames[1]]):
-            moved = [origin + _TWO**unit * t for (origin, unit), t in zip(frames, context(2).gens())]
-            polynomials = [polynomial.compose(*moved) for polynomial in polynomials]
+        polynomials = [moved(p, [(origin, _TWO**unit) for origin, unit in frames]) for _, p in cells.terms]
         places = [(i, int(m[axis]), int(m[1 - axis])) for i, p in enumerate(polynomials) for m in p.monoms()]
         values = [coefficient for polynomial in polynomials for coefficient in polynomial.coeffs()]
         self.exponent = max(map(magnitude, values))

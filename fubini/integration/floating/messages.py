@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq
 
+from fubini.budget import reserve, tick
 from fubini.integration.exact.bands import Side
 from fubini.integration.floating.accuracy import Accuracy
 from fubini.integration.floating.curves import Curve
@@ -66,7 +67,9 @@ class _Moments:
         points, (heights, _, *ranks) = overlay(kernel.heights, extra, *meetings)
         widths = rounded(points[1:] - points[:-1], kernel.dtype)
         spans = heights[:-2].reshape(-1, 2).tolist()
+        reserve(32 * self.values[0].size * sum([end - start for start, end in spans]))
         bands, pieces, moments, reached = self._across(spans, self._cross(ranks, points, widths), points)
+        tick()
         weights = kernel.weights[bands] @ kernel.monomials(points, 1, nodes)[pieces]
         by_band = np.einsum("rcjq,rcjq->rcq", moments.reshape(weights.shape), weights)
         values, row = np.zeros((len(widths), *by_band.shape[1:]), kernel.dtype), 0
@@ -94,6 +97,7 @@ class _Moments:
         before, after = before * slopes, after * slopes
         below, above = np.maximum(before, -after), np.maximum(after, -before)
         local = (below - above) / (below + above)
+        tick()
         means = np.concatenate([transform(self.values, m) for m in (nodes.to_left_mean, nodes.to_right_mean)], axis=1)
         averages = evaluate(means[pieces[:-1]], local).reshape(parts[:-1].shape)
         np.multiply(averages, np.array([below, above]).transpose(1, 0, 2)[:, :, None], out=parts[:-1])
@@ -101,6 +105,7 @@ class _Moments:
 
     def _across(self, spans: list[list[int]], crossings: _Crossings, points: Array) -> tuple[Array, ...]:
         """Return a row for each piece in y of each band: both of those, its moments, and whether any is alive."""
+        tick()
         table, rows = [], 0
         for index, (band, corners, (start, end)) in enumerate(zip(self.kernel.bands, self.corners, spans)):
             lower, upper = crossings.offsets.get(band.lower.plane), crossings.offsets.get(band.upper.plane)

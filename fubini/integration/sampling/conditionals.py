@@ -11,8 +11,9 @@ import numpy as np
 from flint import fmpq
 
 from fubini.budget import tick
-from fubini.integration.exact.cells import Cells, univariate
+from fubini.integration.exact.cells import Cells
 from fubini.integration.exact.lines import Line
+from fubini.integration.exact.polynomials import univariate
 from fubini.integration.floating.accuracy import Accuracy, Imprecise
 from fubini.integration.floating.arithmetic import to_curve, to_lines
 from fubini.integration.floating.curves import Curve
@@ -110,7 +111,9 @@ class _Draws:
             mass, doubt = abs(product.integral()), abs(noise.integral())
             if doubt < mass * rational(_LAST_RESORT):
                 lift = 2 if product.integral() * noise.integral() > 0 else -2  # so that noise is not negative mass
-                self.drawn[row] = draw_alone(product.combine(noise.scaled(fmpq(lift)), operator.add), 1, self.generator)[0]
+                self.drawn[row] = draw_alone(
+                    product.combine(noise.scaled(fmpq(lift)), operator.add), 1, self.generator
+                )[0]
             if doubt > mass * rational(TOLERANCE):
                 left.append(row)
             elif (losses := losses + np.isnan(self.drawn[row])) > _HOPELESS:

@@ -5,7 +5,7 @@ inverts the integral of the one polynomial that is the density there.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from fubini.integration.sampling.choices import TOLERANCE, NegativeMass, choose
 from fubini.integration.sampling.patches import Patch
 
 _BLOCK = 2**16  # numbers in one array, so that it stays in the cache
+_MAX_TERMS = 2**21  # of a polynomial, over all the rows of a block
 _LENGTH_TOLERANCE = 1e-4  # laxer than the rest, since the sample itself is rounded as coarsely as a fibre's ends
 
 
@@ -57,14 +58,16 @@ def draw_on_fibres(
     return Attempt(drawn, ~sure, bool(2 * cancels.sum() > (~sure).sum()))
 
 
-def _blocks(patch: Patch, table: Table, points: Array, axis: int) -> list[tuple[Array, "_Fibres"]]:
+def _blocks(patch: Patch, table: Table, points: Array, axis: int) -> Iterator[tuple[Array, "_Fibres"]]:
     """Return the points whose lines meet a cell, some at a time, with their fibres."""
     tick()
     ends, margins = patch.fibres(points, axis)
     rows = (ends[1] - ends[0] > -margins.sum(axis=0)).nonzero()[0]
-    step = max(_BLOCK // (len(table.values) + patch.monomials[:, axis].max()), 1)
+    step = max(
+        min(_BLOCK // (len(table.values) + patch.monomials[:, axis].max()), _MAX_TERMS // len(patch.monomials)), 1
+    )
     blocks = [rows[start : start + step] for start in range(0, len(rows), step)]
-    return [(b, _Fibres(patch, table, axis, points[:, b], ends[:, b], margins[:, b])) for b in blocks]
+    return ((b, _Fibres(patch, table, axis, points[:, b], ends[:, b], margins[:, b])) for b in blocks)
 
 
 class _Fibres:

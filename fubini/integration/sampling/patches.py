@@ -8,6 +8,8 @@ from flint import fmpq, fmpq_mpoly
 
 from fubini.balls import magnitude
 from fubini.integration.exact.cells import Cells
+from fubini.integration.exact.polynomials import moved
+from fubini.integration.floating.faces import exponents_of
 from fubini.integration.floating.grids import rational, rounded
 from fubini.integration.floating.series import Array, powers
 from fubini.integration.floating.tables import EPSILON
@@ -28,11 +30,11 @@ class Patch:
     def __init__(self, polytope: Polytope, polynomial: fmpq_mpoly) -> None:
         extents = [polytope.extent(axis) for axis in range(len(polytope.vertices[0]) - 1)]
         centres, halves = [(low + high) / 2 for low, high in extents], [(high - low) / 2 for low, high in extents]
-        local = polynomial.compose(*[c + h * t for c, h, t in zip(centres, halves, polynomial.context().gens())])
+        local = moved(polynomial, zip(centres, halves))
         exponent = max(map(magnitude, local.coeffs()))
         self.polynomial, self.planes = polynomial, planes_of(polytope)
         self.centre, self.half = rounded(centres), rounded(halves)
-        self.log_scale, self.monomials = exponent * math.log(2), np.array(local.monoms(), np.intp)
+        self.log_scale, self.monomials = exponent * math.log(2), exponents_of(local)
         self.coefficients = rounded((local / fmpq(2) ** exponent).coeffs())
 
     def holds(self, points: Array) -> Array:
