@@ -1,10 +1,10 @@
 """Weighted model integration by knowledge compilation."""
 
 from fubini.api import compile, load
-from fubini.circuit import Circuit
 from fubini.errors import BudgetError, FubiniError, MassError, ModelError
-from fubini.marginals import Marginal
-from fubini.model.model import Model, read
+from fubini.formats.model import Model, read
+from fubini.queries.circuit import Circuit
+from fubini.queries.marginals import Marginal
 from fubini.recoin import ConvergenceError
 
 __all__ = [

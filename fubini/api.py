@@ -1,18 +1,17 @@
 """The two ways to a circuit: compiling a model, and loading a file."""
 
-from typing import TYPE_CHECKING
+import functools
 
-from fubini import storage
-from fubini.budget import Progress
-from fubini.circuit import Circuit
-from fubini.contents import Compilation, Options
 from fubini.errors import FubiniError
-from fubini.files import FilePath
-from fubini.model.model import Model
-from fubini.settings import Settings, whole_number
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
+from fubini.formats.model import Model
+from fubini.inference.solution import Options, Task
+from fubini.queries.circuit import Circuit
+from fubini.queries.solving import checked_total, solve
+from fubini.runtime.budget import Progress
+from fubini.runtime.files import FilePath
+from fubini.runtime.settings import Settings, whole_number
+from fubini.runtime.workers import Executor
+from fubini.storage import file as storage
 
 
 def compile(
@@ -54,10 +53,9 @@ def compile(
         None if literals is None else whole_number("literals", literals, 0),
     )
     settings = Settings(timeout, memory_limit, executor, progress)
-    compilation = Compilation(options, settings.spread, bool(sdd))
-    with settings.call(compilation.width):
-        contents = compilation.build(model, {})
-        return Circuit.of(contents, contents.total(), settings)
+    with settings.call():
+        solution = solve(Task(model, {}, options), spread=settings.spread, sdd=bool(sdd))
+        return Circuit.of(solution, checked_total(solution), settings)
 
 
 def load(
@@ -75,4 +73,6 @@ def load(
     """
     settings = Settings(timeout, memory_limit, executor, progress)
     file = storage.SavedCircuit(path)
-    return Circuit(file.summary, lambda: file.contents(settings.spread), settings)
+    return Circuit(
+        file.summary, lambda: file.solution(settings.spread, functools.partial(solve, spread=settings.spread)), settings
+    )

@@ -15,3 +15,10 @@ class MassError(FubiniError):
 
 class BudgetError(FubiniError):
     """The time or memory allowed to a call ran out."""
+
+
+class Imprecise(MassError):
+    """Floats cannot give this value at the present accuracy. Users see it only from work that has no exact way."""
+
+    def __str__(self) -> str:
+        return "the model's numbers are beyond the range of floats: shift or rescale its variables"

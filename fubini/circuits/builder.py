@@ -1,42 +1,37 @@
 """Construction of circuits, such that equal nodes are one object."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
-from fubini.circuits.nodes import (
-    HIGH_DEGREE,
-    ONE,
-    ZERO,
-    Choice,
-    Convolution,
-    Decision,
-    Integral,
-    Node,
-    Parameter,
-    Polynomial,
-    Product,
-    Sum,
-)
+from fubini.circuits import nodes
+from fubini.circuits.nodes import HIGH_DEGREE, ONE, ZERO, Node
 from fubini.model import arithmetic, terms
+from fubini.model.ranges import form_range
+from fubini.model.variables import Real, Variables
+from fubini.runtime.walk import in_groups
 
 _FAN_IN = (8, 2)  # of products of numbers, and of functions of one real
 
 
 class Builder:
-    """The table of the nodes made so far, and the bounds of their reals.
+    """The table of the nodes made so far, and their variables.
 
     A query compiled with the same builder gets the very nodes of the model wherever it changes nothing, and so
     their integrated values too.
     """
 
-    def __init__(self, box: terms.Box) -> None:
-        self.box = dict(box)
+    def __init__(self, variables: Variables) -> None:
+        self.variables = dict(variables)
+        self.box = cast(terms.Box, self.variables)  # a real is the pair of its ends
         self.sums: dict[terms.Form, str] = {}
-        self.table: dict[Hashable, Node] = {(Polynomial, arithmetic.ZERO): ZERO, (Polynomial, arithmetic.ONE): ONE}
+        self.table: dict[Hashable, Node] = {
+            (nodes.Polynomial, arithmetic.ZERO): ZERO,
+            (nodes.Polynomial, arithmetic.ONE): ONE,
+        }
 
     def copy(self) -> "Builder":
         """Return a builder that has these nodes, and whose further ones are its own."""
-        builder = Builder(self.box)
+        builder = Builder(self.variables)
         builder.sums, builder.table = dict(self.sums), dict(self.table)
         return builder
 
@@ -56,24 +51,24 @@ class Builder:
 
     def polynomial(self, term: terms.Polynomial) -> Node:
         """Return a polynomial leaf."""
-        return self.make(Polynomial, terms.shared(term))
+        return self.make(nodes.Polynomial, terms.shared(term))
 
-    def parameter(self, slot: terms.Slot) -> Node:
+    def parameter(self, term: terms.Parameter) -> Node:
         """Return the leaf for a weight that is given later."""
-        return self.make(Parameter, slot.name, slot.number)
+        return self.make(nodes.Parameter, term.name, term.number)
 
     def decision(self, atom: terms.Atom, then: Node, otherwise: Node) -> Node:
         """Return `then` where the atom holds and `otherwise` elsewhere."""
-        return then if then is otherwise else self.make(Decision, atom, (then, otherwise))
+        return then if then is otherwise else self.make(nodes.Decision, atom, (then, otherwise))
 
     def choice(self, name: str, then: Node, otherwise: Node) -> Node:
         """Return the sum over a Boolean."""
-        return ZERO if then is ZERO and otherwise is ZERO else self.make(Choice, name, (then, otherwise))
+        return ZERO if then is ZERO and otherwise is ZERO else self.make(nodes.Choice, name, (then, otherwise))
 
     def sum(self, summands: Iterable[Node]) -> Node:
         """Return the sum of any number of nodes."""
         children = tuple([node for node in summands if node is not ZERO]) or (ZERO,)
-        return children[0] if len(children) == 1 else self.make(Sum, children)
+        return children[0] if len(children) == 1 else self.make(nodes.Sum, children)
 
     def product(self, factors: Iterable[Node]) -> Node:
         """Return the product of any number of nodes, grouped by scope.
@@ -97,23 +92,21 @@ class Builder:
         return result
 
     def _product(self, children: Sequence[Node]) -> Node:
-        return children[0] if len(children) == 1 else self.make(Product, tuple(children))
+        return children[0] if len(children) == 1 else self.make(nodes.Product, tuple(children))
 
     def _balanced(self, group: list[Node]) -> Node:
-        if len(group[0].scope) < 2:
-            fan_in = _FAN_IN[len(group[0].scope)]
-            if sum([node.degree for node in group if node.explicit]) > HIGH_DEGREE:  # these are rounded together
-                group = [self._product([n for n in group if n.explicit]), *[n for n in group if not n.explicit]]
-            while len(group) > fan_in:
-                group = [self._product(group[i : i + fan_in]) for i in range(0, len(group), fan_in)]
-        return self._product(group)
+        if len(group[0].scope) > 1:
+            return self._product(group)
+        if sum([node.degree for node in group if node.explicit]) > HIGH_DEGREE:  # these are rounded together
+            group = [self._product([n for n in group if n.explicit]), *[n for n in group if not n.explicit]]
+        return in_groups(group, self._product, _FAN_IN[len(group[0].scope)])
 
     def integral(self, name: str, factors: Iterable[Node]) -> Node:
         """Return the integral of a product over one real. Factors that do not mention it stay outside."""
         inside, outside = list[Node](), list[Node]()
         for node in _flatten(factors):
             (inside if name in node.scope else outside).append(node)
-        return self.product([self.make(Integral, name, (self.product(inside),)), *outside])
+        return self.product([self.make(nodes.Integral, name, (self.product(inside),)), *outside])
 
     def sum_variable(self, form: terms.Form) -> str:
         """Return the name of a real that stands for a linear form, and give it bounds."""
@@ -122,19 +115,21 @@ class Builder:
             while name in self.box:
                 name += "'"
             self.sums[form] = name
-            self.box[name] = arithmetic.form_range(form, self.box)
+            self.box[name] = Real(*form_range(form, self.box))
         return self.sums[form]
 
     def convolution(self, form: terms.Form, densities: Sequence[Node]) -> Node:
         """Return the density of a linear form in independent reals."""
-        return ZERO if ZERO in densities else self.make(Convolution, self.sum_variable(form), form, tuple(densities))
+        return (
+            ZERO if ZERO in densities else self.make(nodes.Convolution, self.sum_variable(form), form, tuple(densities))
+        )
 
 
 def _flatten(factors: Iterable[Node]) -> list[Node]:
     """Open the products of mixed scopes, which stand for nothing but their groups."""
     flat: list[Node] = []
     for node in factors:
-        if type(node) is Product and node.scope and not node.explicit and _is_mixed(node):
+        if type(node) is nodes.Product and node.scope and not node.explicit and _is_mixed(node):
             flat += node.children
         else:
             flat.append(node)

@@ -1,9 +1,9 @@
 """A circuit as Graphviz DOT."""
 
-from fubini.budget import tick
 from fubini.circuits.nodes import Choice, Convolution, Decision, Integral, Node, Parameter, Polynomial, Product, nodes
 from fubini.model.arithmetic import linear
-from fubini.model.formats.printing import show
+from fubini.model.printing import show
+from fubini.runtime.budget import tick
 
 _LONGEST_LABEL = 48
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})  # Graphviz reads HTML entities in any label

@@ -6,26 +6,17 @@ from typing import Any, TypeVar
 
 from flint import fmpq, fmpz
 
-from fubini.budget import tick
 from fubini.circuits import nodes
 from fubini.circuits.builder import Builder
-from fubini.model import arithmetic, logic, terms
+from fubini.model import arithmetic, comparisons, logic, terms
 from fubini.model.rewriting import CONSTRUCTORS
-from fubini.walk import postorder
+from fubini.runtime.budget import tick
+from fubini.runtime.walk import postorder
 
 Row = list[Any]
 T = TypeVar("T")
 
-_OPERATORS: dict[str, type] = {
-    "not": terms.Not,
-    "and": terms.And,
-    "or": terms.Or,
-    "xor": terms.Xor,
-    "ite": terms.Ite,
-    "add": terms.Add,
-    "mul": terms.Mul,
-}
-_OPERATOR_TAGS = {kind: tag for tag, kind in _OPERATORS.items()}
+_OPERATORS = {kind.__name__.lower(): kind for kind in CONSTRUCTORS}
 
 
 def require(condition: object, complaint: str) -> None:
@@ -69,7 +60,7 @@ def _term_head(term: terms.Term) -> Row:
         return ["comparison", term.relation]
     if type(term) is terms.Power:
         return ["power", term.exponent]
-    return ["slot", term.name, term.number] if type(term) is terms.Slot else [_OPERATOR_TAGS[type(term)]]
+    return ["slot", term.name, term.number] if type(term) is terms.Parameter else [type(term).__name__.lower()]
 
 
 def encode_form(form: terms.Form) -> Row:
@@ -119,7 +110,7 @@ def decode_terms(rows: Sequence[Row]) -> list[terms.Term]:
 def _term(tag: str, fields: Row, table: list[terms.Term]) -> terms.Term:
     match tag, fields:
         case "atom", [form, "<=" | "<" | "==" as relation, bound]:
-            return arithmetic.atom(decode_form(form), relation, fmpq(bound))
+            return comparisons.atom(decode_form(form), relation, fmpq(bound))
         case "polynomial", [monomials]:
             return _polynomial(monomials)
         case "boolean", [str(name)]:
@@ -127,11 +118,11 @@ def _term(tag: str, fields: Row, table: list[terms.Term]) -> terms.Term:
         case "truth", [bool(value)]:
             return logic.truth(value)
         case "comparison", ["<=" | "<" | "==" as relation, difference] if not pick(table, difference).is_formula:
-            return arithmetic.sign_test(table[difference], relation)
+            return comparisons.sign_test(table[difference], relation)
         case "power", [int(exponent), base] if not pick(table, base).is_formula:
             return arithmetic.power(table[base], exponent)
         case "slot", [str(name), int(number)]:
-            return arithmetic.slot(name, number)
+            return arithmetic.parameter(name, number)
     return _operation(_OPERATORS[tag], [pick(table, number) for number in fields])
 
 

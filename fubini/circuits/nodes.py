@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from fubini.model import arithmetic, terms
-from fubini.walk import postorder
+from fubini.runtime.walk import postorder
 
 HIGH_DEGREE = 256  # from which a product on one real is quicker to round than to multiply out
 

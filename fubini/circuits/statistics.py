@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fubini.circuits.nodes import Decision, Node, nodes
-from fubini.model.model import Model
+from fubini.model.specification import Specification
 
 
 class Statistics(NamedTuple):
@@ -17,7 +17,7 @@ class Statistics(NamedTuple):
     width: int
 
 
-def statistics(root: Node, model: Model) -> Statistics:
+def statistics(root: Node, model: Specification) -> Statistics:
     """Count a circuit."""
     every = list(nodes(root))
     literals = {node.atom for node in every if type(node) is Decision}

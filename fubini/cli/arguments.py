@@ -8,7 +8,7 @@ from typing import Any
 
 from fubini.cli import commands
 from fubini.errors import ModelError
-from fubini.model.formats.bounds import Range, interval
+from fubini.formats.bounds import Range, interval
 
 _MAX_JOBS = 1024
 _SIZE = re.compile(r"(\d+\.?\d*(?:e\d+)?) ?([kmgt]?)(?:i?b)?", re.IGNORECASE)

@@ -7,16 +7,16 @@ from argparse import Namespace
 from pathlib import Path
 
 from fubini import plots
-from fubini.circuit import Circuit
 from fubini.circuits.dot import to_dot
 from fubini.circuits.statistics import statistics
 from fubini.cli import output
 from fubini.cli.results import Results
 from fubini.cli.sources import Source
 from fubini.errors import FubiniError
-from fubini.files import write_atomically
 from fubini.model.arithmetic import real
+from fubini.queries.circuit import Circuit
 from fubini.recoin import Report
+from fubini.runtime.files import write_atomically
 
 
 def query(arguments: Namespace) -> None:
@@ -68,7 +68,7 @@ def plot(arguments: Namespace) -> None:
         x, *others = arguments.names
         circuit.plot(x, others[0] if others else None, picture.axes)
     elif circuit.report:
-        plots.plot_convergence(circuit.report, picture.axes)
+        circuit.report.plot(picture.axes)
     else:
         raise FubiniError("--convergence needs a model that --max-width has made approximate, and this one is exact")
     picture.save()

@@ -11,8 +11,8 @@ from typing import Any
 
 from flint import fmpq
 
-from fubini.answers import Answer
 from fubini.cli.results import Results
+from fubini.queries.answers import Answer
 from fubini.recoin import Report
 
 _DIGITS = 10  # one more than is promised, so that rounding adds no error to speak of

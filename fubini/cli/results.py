@@ -6,13 +6,13 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from fubini.answers import Answer
-from fubini.circuit import Circuit
 from fubini.errors import MassError
 from fubini.model.terms import Term
+from fubini.queries.answers import Answer
+from fubini.queries.circuit import Circuit
 
 
-class Row(NamedTuple):
+class Reply(NamedTuple):
     """The answers to one query."""
 
     query: str
@@ -29,7 +29,7 @@ class Results:
         self.wmi = self._mass(None)
         self.log_wmi = self._logarithm()
         probabilities = self._probabilities([formula for _, formula in queries])
-        self.rows = [Row(text, self._share(formula, p), p) for (text, formula), p in zip(queries, probabilities)]
+        self.rows = [Reply(text, self._share(formula, p), p) for (text, formula), p in zip(queries, probabilities)]
 
     def _mass(self, query: Term | None) -> Answer | None:
         return _if_defined(self._circuit.wmi, query, [])  # all that can be wrong is its size

@@ -1,30 +1,24 @@
 """From a command's FILE and options to a circuit."""
 
 from argparse import Namespace
-from typing import Any, NamedTuple
+from typing import Any
 
-from fubini import storage
 from fubini.api import compile, load
-from fubini.circuit import Circuit
 from fubini.circuits.nodes import Node
-from fubini.contents import Compilation, Options
 from fubini.errors import FubiniError
-from fubini.model.formats.bounds import Range, intersection
-from fubini.model.formats.numbers import decimal_text
-from fubini.model.formats.places import excerpt, within
-from fubini.model.formats.scope import Bounds
+from fubini.formats.bounds import Range, intersection
+from fubini.formats.model import Model, read
+from fubini.formats.places import excerpt, located
+from fubini.inference.solution import Options, Task
 from fubini.model.logic import conjoin
-from fubini.model.model import Model, read
+from fubini.model.numbers import decimal_text
+from fubini.model.specification import Bounds
 from fubini.model.terms import Term
+from fubini.queries.circuit import Circuit
+from fubini.queries.solving import solve
 from fubini.recoin import Report
-from fubini.settings import Settings
-
-
-class Structure(NamedTuple):
-    """A circuit that need not have been integrated."""
-
-    root: Node
-    report: Report | None
+from fubini.runtime.settings import Settings
+from fubini.storage import file as storage
 
 
 class Source:
@@ -53,7 +47,7 @@ class Source:
         """Return the formulas that were given to an option."""
         formulas = []
         for text in texts:
-            with within(f"{option} {excerpt(text)!r}"):
+            with located(f"{option} {excerpt(text)!r}"):
                 formulas.append(self.model.formula(text))
         return formulas
 
@@ -62,15 +56,14 @@ class Source:
         circuit = self._saved or compile(self.model, **self._options._asdict(), sdd=self._sdd, **self._settings)
         return circuit.condition(conjoin(self._evidence)) if self._evidence else circuit
 
-    def structure(self) -> Structure:
+    def structure(self) -> tuple[Node, Report | None]:
         """Return the circuit without integrating it, which works far beyond the widths that can be integrated."""
         if self._saved:
-            return Structure(self._saved.root, self._saved.report)
+            return self._saved.root, self._saved.report
         settings = Settings(**self._settings)
-        compilation = Compilation(self._options, settings.spread, self._sdd)
-        with settings.call(compilation.width):
-            contents = compilation.build(self.model, {})
-        return Structure(contents.engine.root, contents.fit.report if contents.fit else None)
+        with settings.call():
+            solution = solve(Task(self.model, {}, self._options), spread=settings.spread, sdd=self._sdd)
+        return solution.engine.root, solution.report
 
 
 def _combined(ranges: list[tuple[str, Range]]) -> Bounds:

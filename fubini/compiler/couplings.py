@@ -7,9 +7,9 @@ that only share a formula are merely *linked*: deciding a literal parts them.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from fubini.budget import tick
 from fubini.model.terms import Add, Atom, Boolean, Comparison, Form, Term, own_reals, subterms, value_arguments
-from fubini.walk import postorder
+from fubini.runtime.budget import tick
+from fubini.runtime.walk import postorder
 
 MAX_TIED_BY_WEIGHT = 6  # a sum over more reals is integrated term by term instead
 

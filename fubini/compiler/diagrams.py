@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
-from fubini.budget import tick
 from fubini.circuits.builder import Builder
 from fubini.circuits.nodes import ONE, ZERO, Node
-from fubini.compiler.regions import Region, whole_box
 from fubini.compiler.residuals import Residuals, bits
-from fubini.compiler.smt import Theory
+from fubini.geometry.branches import Branch, whole_box
+from fubini.geometry.smt import Theory
 from fubini.model.logic import conjoin, ite, signed
-from fubini.model.terms import FALSE, TRUE, Add, Atom, Box, Ite, Polynomial, Power, Slot, Term, arguments
-from fubini.walk import Recursion, postorder, run
+from fubini.model.terms import FALSE, TRUE, Add, Atom, Box, Ite, Parameter, Polynomial, Power, Term, arguments
+from fubini.model.variables import declare
+from fubini.runtime.budget import tick
+from fubini.runtime.walk import Recursion, postorder, run
 
 
 class Diagrams:
@@ -20,7 +21,7 @@ class Diagrams:
         self.builder, self.residuals, self.theory = builder, residuals, theory
         self.cache: dict[Term, Node] = {TRUE: ONE, FALSE: ZERO}
 
-    def region(self, mask: int) -> Region:
+    def region(self, mask: int) -> Branch:
         """Return the whole box of the reals in a mask."""
         return whole_box([self.residuals.names[position] for position in bits(mask)], self.builder.box, self.theory)
 
@@ -48,13 +49,13 @@ class Diagrams:
     def _arithmetic(self, term: Term, children: list[Node]) -> Node:
         if type(term) is Polynomial:
             return self.builder.polynomial(term)
-        if type(term) is Slot:
+        if type(term) is Parameter:
             return self.builder.parameter(term)
         if type(term) is Power:
             return self.builder.power(children[0], term.exponent)
         return self.builder.sum(children) if type(term) is Add else self.builder.product(children)
 
-    def _diagram(self, term: Term, region: Region, done: dict[tuple[Term, Region], Node]) -> Recursion[Node]:
+    def _diagram(self, term: Term, region: Branch, done: dict[tuple[Term, Branch], Node]) -> Recursion[Node]:
         """Compile a conditional term within a region."""
         tick()
         atom = self.residuals.first_literal(term) if term.is_formula or type(term) is Ite else None
@@ -88,4 +89,4 @@ class Diagrams:
 
 def compile_explicit(term: Term, box: Box) -> Node:
     """Return the diagram of a term over the reals of a box, apart from any circuit."""
-    return Diagrams(Builder(box), Residuals(list(box)), Theory(box)).compile([term])[0]
+    return Diagrams(Builder(declare(box)), Residuals(list(box)), Theory(box)).compile([term])[0]

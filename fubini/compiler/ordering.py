@@ -3,10 +3,10 @@
 import heapq
 import itertools
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 
-from fubini.budget import tick
 from fubini.compiler.couplings import Couplings
+from fubini.runtime.budget import tick
 
 _TIE_COST = 4  # a real in a function's scope costs about as much as this many decided variables
 _NEW_TIE_COST = 16  # of summing out a Boolean before the reals that it would tie
@@ -164,3 +164,13 @@ def elimination_tree(order: Sequence[str], scopes: Iterable[Iterable[str]]) -> t
         free_end[parent[v]] -= size[v]
         names[position], first[position] = order[v], position + 1 - size[v]
     return names, first
+
+
+def least_degree_order(cliques: Sequence[Sequence[Hashable]]) -> dict[Hashable, list[Hashable]]:
+    """Eliminate the vertices of any graph. Return them in that order, each with the neighbours that it then had."""
+    vertices = list(dict.fromkeys(itertools.chain(*cliques)))
+    number, graph = {vertex: v for v, vertex in enumerate(vertices)}, _Graph(len(vertices), 0, 0)
+    for clique in cliques:
+        graph.link([number[vertex] for vertex in clique])
+    order, _ = graph.greedy(dict.fromkeys(range(len(vertices))))
+    return {vertices[v]: [vertices[u] for u in graph.linked[v]] for v in order}

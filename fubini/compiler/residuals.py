@@ -1,12 +1,16 @@
 """What is left of factors once literals are decided. A set of variables is a bit mask throughout."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from fubini.model.arithmetic import ZERO
 from fubini.model.logic import negate, truth
 from fubini.model.rewriting import factorize, rebuild
 from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Not, Term, arguments, own_reals
-from fubini.walk import postorder
+from fubini.runtime.budget import tick
+from fubini.runtime.walk import postorder
+
+_SCANS = 8  # rounds of propagation that look at every factor, which is quicker than indexing them for so few
 
 
 def bits(mask: int) -> Iterator[int]:
@@ -100,32 +104,57 @@ class Residuals(dict[Term, int]):
                 same.append(factor)
         return same, factorize(changed)
 
-    def propagate(self, old: Sequence[Term], new: Sequence[Term], free: int) -> Sequence[Term] | None:
-        """Condition factors on those of them that are literals, which stay. Return None if their product is zero.
+    def propagate(
+        self, old: Sequence[Term], new: Sequence[Term], free: int, kinds: Container[type] = (Atom, Boolean)
+    ) -> Sequence[Term] | None:
+        """Condition factors on those of them that are literals of some kinds. Return None if their product is zero.
 
-        The `old` factors have been through this already.
+        The literals stay. The `old` factors have been through this already.
         """
         if not new:
             return old
-        units = _Units(self, free)
-        others = units.absorb(old) or []
-        while new:
+        units = _Units(self, free, kinds)
+        others, asleep = units.absorb(old) or [], _Sleepers(self)
+        for rounds in itertools.count():
             earlier, units.touching = units.touching, 0
-            fresh = units.absorb(new)
-            if fresh is None:
+            if (fresh := units.absorb(new)) is None:
                 return None
+            if rounds > _SCANS:
+                others = asleep.exchange(others, units.touching)
             others, changed = self._apply(others, units.values, units.touching) if units.touching else (others, [])
             units.touching |= earlier
             fresh, new = self._apply(fresh, units.values, units.touching) if units.touching else (fresh, [])
-            others, new = others + fresh, changed + new
-        return units.literals + others
+            others += fresh
+            if not (new := changed + new):
+                break
+        return [*units.literals, *asleep.factors.values(), *others]
+
+
+class _Sleepers:
+    """Factors that are found by their variables, so that a long chain of implications takes linear time."""
+
+    def __init__(self, masks: Residuals) -> None:
+        self.masks, self.numbers = masks, itertools.count()
+        self.factors: dict[int, Term] = {}
+        self.at: dict[int, list[int]] = {}
+
+    def exchange(self, factors: Iterable[Term], touching: int) -> list[Term]:
+        """Take some more factors, and give up all that have a variable in a mask."""
+        for factor, number in zip(factors, self.numbers):
+            tick()
+            self.factors[number] = factor
+            for position in bits(self.masks[factor]):
+                self.at.setdefault(position, []).append(number)
+        return [
+            self.factors.pop(n) for position in bits(touching) for n in self.at.pop(position, ()) if n in self.factors
+        ]
 
 
 class _Units:
     """The factors that are literals, and the mask that any term holding one of them must touch."""
 
-    def __init__(self, masks: Residuals, free: int) -> None:
-        self.masks, self.free, self.touching = masks, free, 0
+    def __init__(self, masks: Residuals, free: int, kinds: Container[type]) -> None:
+        self.masks, self.free, self.kinds, self.touching = masks, free, kinds, 0
         self.values: dict[Term, Term] = {}
         self.literals: list[Term] = []
 
@@ -134,7 +163,7 @@ class _Units:
         others, values = [], self.values
         for factor in factors:
             leaf, value = (factor.args[0], FALSE) if type(factor) is Not else (factor, TRUE)
-            if type(leaf) is not Atom and type(leaf) is not Boolean:
+            if type(leaf) not in self.kinds:
                 if factor is FALSE or factor is ZERO:
                     return None
                 others.append(factor)

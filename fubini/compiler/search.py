@@ -4,22 +4,22 @@ import itertools
 import math
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
-from fubini.budget import tick
 from fubini.circuits.builder import Builder
 from fubini.circuits.nodes import ZERO, Node
 from fubini.compiler.components import Component, Forest
 from fubini.compiler.couplings import MAX_TIED_BY_WEIGHT, Couplings
 from fubini.compiler.diagrams import Diagrams
 from fubini.compiler.ordering import elimination_order, elimination_tree
-from fubini.compiler.regions import Region
 from fubini.compiler.residuals import Residuals
-from fubini.compiler.smt import Theory
 from fubini.compiler.strategy import Strategy, is_open
 from fubini.compiler.sums import in_terms_of, part_of
+from fubini.geometry.branches import Branch
+from fubini.geometry.smt import Theory
 from fubini.model.logic import boolean, negate, signed
 from fubini.model.rewriting import factorize
 from fubini.model.terms import Atom, Comparison, Form, Term, subterms
-from fubini.walk import Recursion, run
+from fubini.runtime.budget import tick
+from fubini.runtime.walk import Recursion, run
 
 
 class Search:
@@ -147,7 +147,7 @@ class Search:
             mask |= self.residuals[factor]
         return mask & ~component.free
 
-    def _decide_pinned(self, component: Component, new: Sequence[Term], region: Region) -> Recursion[Node]:
+    def _decide_pinned(self, component: Component, new: Sequence[Term], region: Branch) -> Recursion[Node]:
         """Decide the atoms on pinned reals. The region prunes only these decisions, never a cached component."""
         tick()
         atom = self.strategy.pinned_atom(self.strategy.loose([*component.factors, *new]), component.free)
@@ -182,7 +182,7 @@ class Search:
             if type(leaf) is Atom and masks[leaf] & near:
                 literals.append((leaf, value))
                 reals |= masks[leaf]
-        region: Region | None = self.diagrams.region(reals)
+        region: Branch | None = self.diagrams.region(reals)
         for leaf, value in literals:
             region = region and region.split(leaf)[not value]
         return tuple([value for value, side in zip((True, False), region.split(atom)) if side]) if region else ()

@@ -12,8 +12,9 @@ from flint import fmpq
 from fubini.compiler.components import Component
 from fubini.compiler.couplings import Couplings
 from fubini.compiler.residuals import Residuals, bits
-from fubini.model.arithmetic import expand, linear, power
+from fubini.model.arithmetic import linear, power
 from fubini.model.logic import signed
+from fubini.model.polynomials import expand
 from fubini.model.ranges import frame
 from fubini.model.rewriting import substitute
 from fubini.model.terms import Add, Atom, Box, Form, Ite, Monomial, Polynomial, Power, Term

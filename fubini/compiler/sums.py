@@ -4,7 +4,8 @@ import functools
 
 from flint import fmpq
 
-from fubini.model.arithmetic import linear, primitive, sign_test
+from fubini.model.arithmetic import linear
+from fubini.model.comparisons import primitive, sign_test
 from fubini.model.rewriting import rewrite
 from fubini.model.terms import Atom, Form, Term
 

@@ -1,1 +1,1 @@
-"""Terms, models, and their readers and writers."""
+"""Variables, and the terms that supports, weights and queries are made of."""

@@ -1,39 +1,18 @@
-"""Constructors of real expressions and of the comparisons between them."""
+"""Constructors of real expressions."""
 
-import math
 import operator
 from collections.abc import Iterable
 
 from flint import fmpq
 
-from fubini.budget import tick
 from fubini.errors import ModelError
-from fubini.model.logic import negate, truth
-from fubini.model.terms import (
-    Add,
-    Atom,
-    Comparison,
-    Form,
-    Monomial,
-    Mul,
-    Polynomial,
-    Power,
-    Relation,
-    Slot,
-    Term,
-    intern,
-    shared,
-    subterms,
-    variables,
-)
+from fubini.model.terms import Add, Monomial, Mul, Parameter, Polynomial, Power, Term, intern, shared, variables
 
 MAX_POWER_DEGREE = 10_000
 MAX_DEGREE = 1_000_000
 MAX_NUMBER_BITS = 1_000_000
-_MAX_EXPANSION = 10_000  # monomials tried before a product inside a comparison is called non-linear
 
 _UNIT, _NOTHING = fmpq(1), fmpq(0)
-_HOLDS = {"<=": operator.le, "<": operator.lt, "==": operator.eq}
 
 
 def constant(value: fmpq | int) -> Polynomial:
@@ -55,9 +34,9 @@ def linear(form: Iterable[tuple[str, int | fmpq]], offset: fmpq = _NOTHING) -> P
     return Polynomial({**coefficients, (): offset} if offset else coefficients)
 
 
-def slot(name: str, number: int) -> Term:
+def parameter(name: str, number: int) -> Term:
     """Return a placeholder for a weight on one real."""
-    return intern((Slot, name, number), Slot, name, number)
+    return intern((Parameter, name, number), Parameter, name, number)
 
 
 def as_number(term: Term) -> fmpq | None:
@@ -151,7 +130,9 @@ def power(base: Term, exponent: int | fmpq) -> Term:
     """Return `base ** exponent`, for a whole exponent. Only a number may have a negative one."""
     number = as_number(base)
     if fmpq(exponent).q != 1 or (exponent < 0 and number is None):
-        raise ModelError(f"the power {exponent}{_of(base)} is not a polynomial: exponents must be 0, 1, 2, ...")
+        raise ModelError(
+            f"the power {exponent}{of_variables(base)} is not a polynomial: exponents must be 0, 1, 2, ..."
+        )
     exponent = int(exponent)
     if exponent < 0:
         return power(divide(ONE, base), -exponent)
@@ -173,13 +154,16 @@ def divide(numerator: Term, denominator: Term) -> Term:
     """Return a quotient whose denominator is a number."""
     number = as_number(denominator)
     if number is None:
-        raise ModelError(f"division by an expression{_of(denominator)} is not a polynomial: divide by numbers only")
+        raise ModelError(
+            f"division by an expression{of_variables(denominator)} is not a polynomial: divide by numbers only"
+        )
     if not number:
         raise ModelError("division by zero")
     return scale(numerator, 1 / number)
 
 
-def _of(term: Term) -> str:
+def of_variables(term: Term) -> str:
+    """Return the part of a message that names a term's variables."""
     reals, booleans = variables(term)
     return f" of {', '.join((reals or booleans)[:8])}" if reals or booleans else ""
 
@@ -192,97 +176,3 @@ def _check_degree(degree: int, limit: int) -> None:
 def _check_size(bits: int) -> None:
     if bits > MAX_NUMBER_BITS:
         raise ModelError(f"a number is above the limit of {MAX_NUMBER_BITS:,} bits")
-
-
-def expand(term: Term, limit: float) -> Polynomial | None:
-    """Multiply an expression out. Return None if it has conditions, or a step would make over `limit` monomials."""
-    expanded: dict[Term, dict[Monomial, fmpq]] = {}
-    for part in subterms(term):
-        result: dict[Monomial, fmpq] = {}
-        if type(part) is Polynomial:
-            result = part.coefficients
-        elif type(part) is Add:
-            for arg in part.args:
-                _accumulate(result, expanded[arg].items())
-        elif isinstance(part, Mul | Power):
-            result = {(): _UNIT}
-            for arg in part.args * (part.exponent if type(part) is Power else 1):
-                left, right, result = result.items(), expanded[arg].items(), {}
-                if len(left) * len(right) > limit:
-                    return None
-                tick()
-                _accumulate(result, [(_monomial([*m, *n]), a * b) for m, a in left for n, b in right])
-        else:
-            return None
-        expanded[part] = result
-    return Polynomial(expanded[term])
-
-
-def compare(left: Term, relation: str, right: Term) -> Term:
-    """Return the formula `left relation right`, for one of `<=`, `<`, `>=`, `>`, `==` and `!=`."""
-    if relation == "!=":
-        return negate(compare(left, "==", right))
-    if relation[0] == ">":
-        left, right = right, left
-    return sign_test(subtract(left, right), "==" if relation == "==" else "<=" if relation[-1] == "=" else "<")
-
-
-def sign_test(difference: Term, relation: Relation) -> Term:
-    """Return the formula `difference relation 0`."""
-    if type(difference) is not Polynomial:
-        if difference.degree < 2:
-            return intern((Comparison, difference, relation), Comparison, difference, relation)
-        expanded = expand(difference, _MAX_EXPANSION) if difference.degree < 5 else None
-        if expanded is None:
-            raise _nonlinear(difference)
-        difference = expanded
-    terms, offset = [], _NOTHING
-    for monomial, coefficient in difference.coefficients.items():
-        if not monomial:
-            offset = coefficient
-        elif len(monomial) == 1 and monomial[0][1] == 1:
-            terms.append((monomial[0][0], coefficient))
-        else:
-            raise _nonlinear(Polynomial({monomial: coefficient}))
-    if not terms:
-        return truth(_HOLDS[relation](offset, 0))
-    form, unit = primitive(terms)
-    if unit > 0 or relation == "==":
-        return atom(form, relation, -offset / unit)
-    return negate(atom(form, "<" if relation == "<=" else "<=", -offset / unit))
-
-
-def _nonlinear(term: Term) -> ModelError:
-    return ModelError(
-        f"a constraint has a product or power{_of(term)}, so it is non-linear: constraints must be linear"
-    )
-
-
-def primitive(terms: list[tuple[str, fmpq]]) -> tuple[Form, fmpq]:
-    """Write a non-empty linear combination as a normal form times a unit."""
-    if len(terms) == 1:
-        return ((terms[0][0], 1),), terms[0][1]
-    terms = sorted(terms)
-    if len(terms) == 2:  # their ratio is already in lowest terms
-        (x, a), (y, b) = terms
-        ratio = b / a
-        first = ratio.q
-        return ((x, int(first)), (y, int(ratio.p))), a / first
-    denominator = math.lcm(*[int(a.q) for _, a in terms])
-    whole = [int((a * denominator).p) for _, a in terms]
-    divisor = math.gcd(*whole) if whole[0] > 0 else -math.gcd(*whole)
-    return tuple([(name, a // divisor) for (name, _), a in zip(terms, whole)]), fmpq(divisor, denominator)
-
-
-def atom(form: Form, relation: Relation, bound: fmpq) -> Atom:
-    """Return the atom `form relation bound`, for a form that is already normal."""
-    return intern((form, relation, int(bound.p), int(bound.q)), Atom, form, relation, bound)
-
-
-def form_range(form: Iterable[tuple[str, int]], box: dict[str, tuple[fmpq, fmpq]]) -> tuple[fmpq, fmpq]:
-    """Return the least and the greatest value of a linear form on a box."""
-    least = greatest = _NOTHING
-    for name, a in form:
-        low, high = box[name] if a > 0 else box[name][::-1]
-        least, greatest = least + a * low, greatest + a * high
-    return least, greatest

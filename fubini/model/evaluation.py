@@ -13,19 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq
 
-from fubini.balls import nearest_float
-from fubini.budget import tick
 from fubini.model import terms
 from fubini.model.arithmetic import linear
+from fubini.model.numbers import EPSILON, TINY, binary_value, nearest_float
 from fubini.model.terms import Term
-from fubini.walk import postorder
+from fubini.runtime.budget import tick
+from fubini.runtime.walk import postorder
 
-_EPSILON, _TINY = 2.0**-52, 2.0**-1000  # what one operation may lose by rounding, and by underflow
 _TOLERANCE = 1e-10  # the relative error allowed to a value
 
 _CONNECTIVES: dict[type, Any] = {terms.And: np.logical_and, terms.Or: np.logical_or, terms.Xor: np.logical_xor}
 _RELATIONS = {"<=": operator.le, "<": operator.lt, "==": operator.eq}
-_to_rationals = np.frompyfunc(lambda x: fmpq(*x.as_integer_ratio()), 1, 1)
+_to_rationals = np.frompyfunc(binary_value, 1, 1)
 
 
 class _Rounded(NamedTuple):
@@ -83,7 +82,7 @@ class _Evaluation:
     def _rounded(self, term: Term) -> _Rounded:
         if type(term) is terms.Polynomial:
             summands = _summands(term, self.point, lambda c: np.float64(nearest_float(c)))
-            error = sum(map(abs, summands)) * ((len(summands) + term.degree + 1) * _EPSILON) + _TINY
+            error = sum(map(abs, summands)) * ((len(summands) + term.degree + 1) * EPSILON) + TINY
             return _Rounded(sum(summands, np.float64(0)), error, term.degree > 0)
         operands = [self.rounded[arg] for arg in terms.value_arguments(term)]
         if type(term) is terms.Ite:
@@ -91,7 +90,7 @@ class _Evaluation:
         if type(term) is terms.Power:
             (value, error, varies), k = operands[0], term.exponent
             size = abs(value) + error
-            return _Rounded(value**k, k * (error + _EPSILON * size) * size ** (k - 1) + _TINY, varies)
+            return _Rounded(value**k, k * (error + EPSILON * size) * size ** (k - 1) + TINY, varies)
         return functools.reduce(_plus if type(term) is terms.Add else _times, operands)
 
     def _mended(self, values: Any, sure: Any, expression: Term, finish: Callable[[Any], Any]) -> Any:
@@ -135,10 +134,10 @@ def _summands(polynomial: terms.Polynomial, point: Mapping[str, Any], convert: C
 
 def _plus(left: _Rounded, right: _Rounded) -> _Rounded:
     total = left.value + right.value
-    return _Rounded(total, left.error + right.error + _EPSILON * abs(total), left.varies | right.varies)
+    return _Rounded(total, left.error + right.error + EPSILON * abs(total), left.varies | right.varies)
 
 
 def _times(left: _Rounded, right: _Rounded) -> _Rounded:
     product = left.value * right.value
-    error = left.error * (abs(right.value) + right.error) + right.error * abs(left.value) + _EPSILON * abs(product)
-    return _Rounded(product, error + _TINY, left.varies | right.varies)
+    error = left.error * (abs(right.value) + right.error) + right.error * abs(left.value) + EPSILON * abs(product)
+    return _Rounded(product, error + TINY, left.varies | right.varies)

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from flint import fmpq
 
-from fubini.balls import magnitude
-from fubini.model.terms import Add, Box, Interval, Ite, Polynomial, Power, Slot, Term, own_reals, value_arguments
-from fubini.walk import postorder
+from fubini.model.numbers import magnitude
+from fubini.model.terms import Add, Box, Interval, Ite, Parameter, Polynomial, Power, Term, own_reals, value_arguments
+from fubini.runtime.walk import postorder
 
 
 def value_range(expression: Term, box: Box) -> Interval:
@@ -43,7 +43,7 @@ def _ranges(expressions: Iterable[Term], box: Box) -> dict[Term, Interval]:
             ranges[term] = _sum(_monomial_ranges(term, box))
         elif type(term) is Power:
             ranges[term] = _power(ranges[term.args[0]], term.exponent)
-        elif type(term) is Slot:
+        elif type(term) is Parameter:
             ranges[term] = fmpq(0), fmpq(1)  # only its sign is known
         elif type(term) is Ite:
             ends = ranges[term.args[1]] + ranges[term.args[2]]
@@ -73,3 +73,12 @@ def _product(parts: list[Interval]) -> Interval:
         corners = [a * b for a in (low, high) for b in part]
         low, high = min(corners), max(corners)
     return low, high
+
+
+def form_range(form: Iterable[tuple[str, int]], box: dict[str, tuple[fmpq, fmpq]]) -> tuple[fmpq, fmpq]:
+    """Return the least and the greatest value of a linear form on a box."""
+    least = greatest = fmpq(0)
+    for name, a in form:
+        low, high = box[name] if a > 0 else box[name][::-1]
+        least, greatest = least + a * low, greatest + a * high
+    return least, greatest

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from flint import fmpq
 
-from fubini.walk import postorder
+from fubini.runtime.walk import postorder
 
 Monomial: TypeAlias = tuple[tuple[str, int], ...]
 """Pairs of a real's name and its positive exponent, sorted by name."""
@@ -159,7 +159,7 @@ class Power(Operation):
         self.exponent = exponent
 
 
-class Slot(Term):
+class Parameter(Term):
     """A weight on the real `name` that is given when a circuit is integrated, not when it is compiled."""
 
     __slots__ = ("name", "number")
@@ -213,7 +213,7 @@ def own_reals(term: Term) -> Iterable[str]:
         return [name for name, _ in term.form]
     if type(term) is Polynomial:
         return {name: None for monomial in term.coefficients for name, _ in monomial}
-    return (term.name,) if type(term) is Slot else ()
+    return (term.name,) if type(term) is Parameter else ()
 
 
 def variables(*terms: Term) -> tuple[list[str], list[str]]:

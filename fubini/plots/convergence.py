@@ -1,27 +1,16 @@
 """The picture of ReCoIn's iterations."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
 
-from fubini.plots.figures import COLOUR, axes_or_new, label
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from fubini.plots.figures import COLOUR, Axes, axes_or_new, label
 
 _FLOOR = 1e-16  # stands for a residual of zero, which a logarithmic axis cannot show
 
 
-class Iterations(Protocol):
-    """What is needed of ReCoIn's report."""
-
-    @property
-    def history(self) -> Sequence[float]: ...
-
-
-def plot_convergence(report: Iterations, ax: "Axes | None" = None) -> "Axes":
+def plot_convergence(history: Sequence[float], ax: "Axes | None" = None) -> "Axes":
     """Draw the residual after each iteration, and return the axes."""
     ax = axes_or_new(ax)
-    residuals = [max(residual, _FLOOR) for residual in report.history]
+    residuals = [max(residual, _FLOOR) for residual in history]
     ax.semilogy(range(1, len(residuals) + 1), residuals, color=COLOUR, marker="o", markersize=3)
     ax.set_xlim(0, len(residuals) + 1)
     ax.locator_params(axis="x", integer=True)

@@ -2,13 +2,15 @@
 
 import importlib
 import io
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fubini.errors import FubiniError
-from fubini.files import FilePath, as_path, is_stream, write_atomically
+from fubini.runtime.files import FilePath, as_path, is_stream, write_atomically
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    import matplotlib.axes
+
+Axes: TypeAlias = "matplotlib.axes.Axes"
 
 COLOUR = "#1f5f9f"
 _FIGURE = {"figsize": (6.4, 4.4), "layout": "constrained"}

@@ -1,18 +1,15 @@
 """The picture of two reals' joint density, as p(x, y) = p(x) p(y | x), one column at a time."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fubini.errors import BudgetError, FubiniError, MassError
-from fubini.integration.floating.series import Array
-from fubini.model.model import Model
-from fubini.plots.figures import axes_or_new, label
-from fubini.plots.tracing import Span, coarse_to_fine, framed, span_of_mass
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from fubini.formats.model import Model
+from fubini.model.numbers import Array
+from fubini.plots.figures import Axes, axes_or_new, label
+from fubini.plots.tracing import Span, coarse_to_fine, padded, span_of_mass
 
 _PIXELS = 512
 _PATIENCE, _PATIENCE_PER_COLUMN = 1.5, 0.05  # seconds, for `coarse_to_fine`
@@ -69,7 +66,7 @@ def joint_density(circuit: Distribution, x: str, y: str) -> Grid:
 
 def _by_columns(circuit: Distribution, x: str, y: str) -> Grid:
     first, second = circuit.marginal(x), circuit.marginal(y)
-    across, down = (framed(span_of_mass(marginal.cdf, marginal.bounds)) for marginal in (first, second))
+    across, down = (padded(span_of_mass(marginal.cdf, marginal.bounds)) for marginal in (first, second))
     places, heights = _centres(across), _centres(down)
 
     def columns(values: Array) -> Array:

@@ -1,18 +1,13 @@
 """The picture of one real's distribution."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from fubini.plots.figures import COLOUR, axes_or_new, label
-from fubini.plots.tracing import Function, Span, framed, jumps, span_of_mass, trace
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from fubini.plots.figures import COLOUR, Axes, axes_or_new, label
+from fubini.plots.tracing import Plotted, Span, jumps, padded, span_of_mass, trace
 
 
 def plot_marginal(
-    name: str, function: Function, bounds: Span, continuous: bool, ax: "Axes | None" = None, cdf: Function | None = None
+    name: str, function: Plotted, bounds: Span, continuous: bool, ax: "Axes | None" = None, cdf: Plotted | None = None
 ) -> "Axes":
     """Draw a density or, unless it is `continuous`, a distribution function. Jumps are dotted. Return the axes.
 
@@ -20,7 +15,7 @@ def plot_marginal(
     """
     ax = axes_or_new(ax)
     span = span_of_mass(cdf, bounds) if cdf else bounds
-    points, values = trace(function, framed(span), cdf if continuous else None)
+    points, values = trace(function, padded(span), cdf if continuous else None)
     before = jumps(points, values)
     ax.plot(np.insert(points, before + 1, np.nan), np.insert(values, before + 1, np.nan), color=COLOUR)
     ax.vlines(points[before], values[before], values[before + 1], color=COLOUR, linestyle=":", linewidth=1.2)

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fubini.integration.floating.series import Array
+from fubini.model.numbers import Array
 
-Function: TypeAlias = Callable[[Array], Array]
+Plotted: TypeAlias = Callable[[Array], Array]
 Span: TypeAlias = tuple[float, float]
 
 _PATIENCE = 2.0  # seconds after which a costly function is refined no further
@@ -21,14 +21,14 @@ _MARGIN = 1 / 30  # of a span, which puts its ends between pixels
 _ZOOM_FROM = 0.8  # the share of a span that the mass must fill
 
 
-def span_of_mass(cdf: Function, bounds: Span) -> Span:
+def span_of_mass(cdf: Plotted, bounds: Span) -> Span:
     """Return the part of an interval that holds the mass, or nearly all of it if that would else be a mere spike."""
     whole = _between_tails(cdf, bounds, _NO_TAIL)
     bulk = _between_tails(cdf, whole, _THIN_TAIL)
     return bulk if bulk[1] - bulk[0] < _SPIKE * (whole[1] - whole[0]) else whole
 
 
-def _between_tails(cdf: Function, bounds: Span, tail: float) -> Span:
+def _between_tails(cdf: Plotted, bounds: Span, tail: float) -> Span:
     low, high = bounds
     for _ in range(64):
         points = np.linspace(low, high, _FEWEST + 1)
@@ -43,14 +43,14 @@ def _between_tails(cdf: Function, bounds: Span, tail: float) -> Span:
     return low, high
 
 
-def framed(span: Span) -> Span:
+def padded(span: Span) -> Span:
     """Return a span with a margin on each side, so that the ends of a support show."""
     low, high = span
     margin = _MARGIN * (high - low) or max(abs(low), 1) / 2
     return low - margin, high + margin
 
 
-def trace(function: Function, span: Span, cdf: Function | None = None) -> tuple[Array, Array]:
+def trace(function: Plotted, span: Span, cdf: Plotted | None = None) -> tuple[Array, Array]:
     """Return points and values of a function: evenly spaced, and closer where it is steep or its `cdf` rises."""
     deadline, guides = time.monotonic() + _PATIENCE, [function, *([cdf] if cdf else [])]
     points = np.unique(np.linspace(*span, _FEWEST + 1))
@@ -67,7 +67,7 @@ def trace(function: Function, span: Span, cdf: Function | None = None) -> tuple[
     return points, values[0]
 
 
-def coarse_to_fine(function: Function, points: Array, patience: float) -> Array:
+def coarse_to_fine(function: Plotted, points: Array, patience: float) -> Array:
     """Return a function's values at some points, doubling their number until a doubling takes `patience` seconds.
 
     A point that is left out gets the value of the nearest one that is not.

@@ -3,20 +3,25 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from fubini.compiler.measure import has_measure, nonzero, within
-from fubini.compiler.problem import Problem, prepare
-from fubini.engine import Engine
+from fubini.compiler.compilation import Compilation
+from fubini.compiler.prepare.measure import between, has_measure, nonzero
+from fubini.compiler.prepare.problem import Problem, prepare
 from fubini.errors import MassError, ModelError
-from fubini.model.formats.printing import show
+from fubini.inference.engine import Engine
+from fubini.integration.precision import TOLERANCE
+from fubini.model.arithmetic import ONE
 from fubini.model.logic import negate
+from fubini.model.printing import show
+from fubini.model.specification import Specification
 from fubini.model.terms import FALSE, TRUE, Term, variables
 from fubini.recoin.cuts import Edge, choose_cuts, edges_of, merge_nested, merge_triangles
 from fubini.recoin.fit import Fit
 from fubini.recoin.fitting import Loop
-from fubini.recoin.passes import State, parametric_engine
+from fubini.recoin.passes import State, parametric
 from fubini.recoin.report import ConvergenceError, Report
-from fubini.recoin.rewrites import Cut, augment, model_of, relax
-from fubini.workers import Spread
+from fubini.recoin.rewrites import Cut, augment, relax, with_factors
+from fubini.runtime.budget import note
+from fubini.runtime.workers import Spread
 
 _SHOWN = 200
 _SUSPECT_STRENGTH = 0.3  # nats; a cut edge is the weakest of its cycle, and `x < y` has 0.19
@@ -34,12 +39,13 @@ def approximate(problem: Problem, max_width: int, literals: int | None, spread: 
         MassError: If the weight is seen to be negative.
         ConvergenceError: If the compensations find no fixed point, or one that is far from the truth.
     """
+    note(width=None)  # the model's own is no longer what the work costs
     if _is_empty(problem):  # a cut may give mass to a cycle that has none
-        return Engine(dataclasses.replace(problem, factors=(FALSE,)), False, spread=spread).compile(), None
-    engine, cuts, copies = _narrowed(problem, max_width, spread)
+        return Engine(Compilation.of(dataclasses.replace(problem, factors=(FALSE,))), TOLERANCE, spread), None
+    compilation, cuts, copies = _narrowed(problem, max_width)
     if not cuts:
-        return engine, None
-    loop = Loop(engine, copies, literals)
+        return Engine(compilation, TOLERANCE, spread), None
+    loop = Loop(compilation, copies, literals)
     try:
         state = loop.run()
         _check_cycles(loop, state, cuts)
@@ -48,12 +54,14 @@ def approximate(problem: Problem, max_width: int, literals: int | None, spread: 
         raise
     _, correction, report = loop.fitted(state)
     constraints = (show(factor, _SHOWN) for _, cut in cuts for factor in cut.factors if _forbids(factor))
-    return engine, Fit(_described(report, cuts), correction, _renamings(cuts, copies), next(constraints, None))
+    return loop.passes.engine(state.compensations, spread), Fit(
+        _described(report, cuts), correction, _renamings(cuts, copies), next(constraints, None)
+    )
 
 
 def _is_empty(problem: Problem) -> bool:
     region = [formula for formula in map(nonzero, problem.factors) if formula is not TRUE]
-    bounds = [literal for name in variables(*region)[0] for literal in within(name, *problem.box[name])]
+    bounds = [literal for name in variables(*region)[0] for literal in between(name, *problem.box[name])]
     return not has_measure([*region, *bounds])
 
 
@@ -62,16 +70,15 @@ def _forbids(factor: Term) -> bool:
     return factor.is_formula or ((region := nonzero(factor)) is not TRUE and has_measure([negate(region)]))
 
 
-def _narrowed(problem: Problem, max_width: int, spread: Spread) -> tuple[Engine, Cuts, dict[str, str]]:
-    """Return the compiled engine of a relaxed problem, with its cuts and, in the same order, their copies."""
-    model = model_of(problem.factors, problem.box, problem.booleans)
+def _narrowed(problem: Problem, max_width: int) -> tuple[Compilation, Cuts, dict[str, str]]:
+    """Return the circuit of a relaxed problem, with its cuts and, in the same order, their copies."""
+    model = with_factors(Specification(TRUE, ONE, problem.variables), problem.factors)
     for edges, cuts in _plans(problem, max_width):
         augmented, copies = augment(model, [cut for _, cut in cuts])
         relaxed = dataclasses.replace(prepare(relax(augmented, copies).model), definitions=problem.definitions)
-        engine = parametric_engine(relaxed, copies, spread)
-        if _compiles_within(engine, max_width):
+        if compilation := _compiled(parametric(relaxed, copies), max_width):
             _check_signs(edges if cuts else ())
-            return engine, cuts, copies
+            return compilation, cuts, copies
     raise _obstacle(edges, problem, max_width)
 
 
@@ -118,11 +125,8 @@ def _renamings(cuts: Cuts, copies: Mapping[str, str]) -> dict[tuple[str, ...], d
     return {reals: names for reals, names in scopes.items() if len(reals) > 1}
 
 
-def _compiles_within(engine: Engine, max_width: int) -> bool:
-    if not engine.compile_within(max_width):
-        engine.narrow = True
-        return engine.compile_within(max_width)
-    return True
+def _compiled(problem: Problem, max_width: int) -> Compilation | None:
+    return Compilation.within(max_width, problem) or Compilation.within(max_width, problem, narrow=True)
 
 
 def _obstacle(edges: Sequence[Edge], problem: Problem, max_width: int) -> ModelError:
@@ -130,8 +134,8 @@ def _obstacle(edges: Sequence[Edge], problem: Problem, max_width: int) -> ModelE
 
     def fits(factors: Sequence[Term]) -> bool:
         reals, booleans = variables(*factors)
-        alone = Problem(tuple(factors), {name: problem.box[name] for name in reals}, tuple(booleans), {})
-        return _compiles_within(Engine(alone, False), max_width)
+        alone = Problem(tuple(factors), {name: problem.variables[name] for name in [*reals, *booleans]})
+        return bool(_compiled(alone, max_width))
 
     widest = sorted(edges, key=lambda edge: -len(edge.reals))
     edge = next((edge for edge in widest if not fits(edge.factors)), widest[0])

@@ -6,10 +6,10 @@ import numpy as np
 from flint import fmpq
 
 from fubini.errors import MassError
-from fubini.integration.exact.lines import Line
-from fubini.integration.floating.curves import Curve
-from fubini.integration.floating.grids import overlay, rational, rounded
-from fubini.integration.floating.series import Array
+from fubini.integration.functions.curves.curve import Curve
+from fubini.integration.functions.curves.grids import overlay
+from fubini.integration.functions.piecewise import Piecewise
+from fubini.model.numbers import Array, binary_value, rounded
 from fubini.recoin.compensations import Compensation
 from fubini.recoin.thresholds import place_thresholds
 
@@ -23,7 +23,7 @@ class Cavity:
     `support` is the indicator of the variable's own constraints.
     """
 
-    def __init__(self, compensation: Compensation, outsides: Sequence[Curve], support: Line) -> None:
+    def __init__(self, compensation: Compensation, outsides: Sequence[Curve], support: Piecewise) -> None:
         self.compensation, self.outsides, self.support = compensation, outsides, support
         self.masses, self.lengths = self._bins(self._edges(compensation.thresholds))
         self.weights = rounded([compensation.weights, compensation.copy_weights])
@@ -48,9 +48,7 @@ class Cavity:
 
     def probabilities(self) -> Array:
         """Return the probability of each literal: on the variable, on the copy, and in the remaining model."""
-        shares: Array = np.array([*(self.masses * self.weights), self.weights.prod(axis=0) * self.lengths]).cumsum(
-            axis=1
-        )
+        shares: Array = np.cumsum([*(self.masses * self.weights), self.weights.prod(axis=0) * self.lengths], axis=1)
         shares /= np.maximum(shares[:, -1:], 1e-300)
         return shares[:, :-1]
 
@@ -92,7 +90,7 @@ class Cavity:
     def _with(self, thresholds: tuple[fmpq, ...], weights: Array) -> Compensation:
         mantissas, exponents = np.frexp(weights)
         short = np.ldexp(np.ceil(np.ldexp(mantissas, _WEIGHT_BITS)), exponents - _WEIGHT_BITS).tolist()
-        own, copy = (tuple(map(rational, side)) for side in short)
+        own, copy = (tuple(map(binary_value, side)) for side in short)
         return self.compensation._replace(thresholds=thresholds, weights=own, copy_weights=copy)
 
 

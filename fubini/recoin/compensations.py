@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from flint import fmpq, fmpq_poly
 
-from fubini.compiler.problem import prepare
-from fubini.integration.exact.lines import Line
-from fubini.model.arithmetic import compare, constant, multiply, real
+from fubini.compiler.prepare.problem import prepare
+from fubini.formats.model import Model
+from fubini.integration.functions.piecewise import Piecewise
+from fubini.model.arithmetic import constant, multiply, real
+from fubini.model.comparisons import compare
 from fubini.model.logic import ite
-from fubini.model.model import Model
 from fubini.model.terms import Interval, Term
 
 _RANDOM_STEPS = 2**20
@@ -40,10 +41,10 @@ class Compensation(NamedTuple):
         """Return the variable and the copy, each with its step function."""
         return (self.variable, self.weights), (self.copy, self.copy_weights)
 
-    def lines(self, bounds: Interval) -> list[Line]:
+    def functions(self, bounds: Interval) -> list[Piecewise]:
         """Return the two step functions."""
         points = [bounds[0], *self.thresholds, bounds[1]]
-        return [Line(name, points, [fmpq_poly([weight]) for weight in weights]) for name, weights in self.sides()]
+        return [Piecewise(name, points, [fmpq_poly([weight]) for weight in weights]) for name, weights in self.sides()]
 
 
 def random_compensations(model: Model, copies: Mapping[str, str], literals: int, seed: int = 0) -> list[Compensation]:
@@ -52,17 +53,15 @@ def random_compensations(model: Model, copies: Mapping[str, str], literals: int,
     for copy, variable in copies.items():
         low, high = box[variable]
         steps = generator.sample(range(1, _RANDOM_STEPS), literals)
-        compensations.append(
-            Compensation.neutral(variable, copy, [low + (high - low) * k / _RANDOM_STEPS for k in steps])
-        )
+        thresholds = [low + (high - low) * k / _RANDOM_STEPS for k in steps]
+        compensations.append(Compensation.neutral(variable, copy, thresholds))
     return compensations
 
 
 def add_compensations(model: Model, compensations: Iterable[Compensation]) -> Model:
     """Return a relaxed model with compensating literals in its weight."""
     steps = [_step(name, each.thresholds, weights) for each in compensations for name, weights in each.sides()]
-    weight = multiply([model.weight, *steps])
-    return Model.of_terms(model.support, weight, model.bounds, model.booleans, model.over, model.queries)
+    return model.times(multiply(steps))
 
 
 def _step(name: str, thresholds: Sequence[fmpq], weights: Sequence[fmpq]) -> Term:

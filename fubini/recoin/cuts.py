@@ -1,23 +1,18 @@
 """Which edges to cut: those whose reals are coupled most weakly."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from flint import fmpq
 
-from fubini.budget import tick
 from fubini.compiler.couplings import Couplings
-from fubini.compiler.problem import Problem
-from fubini.integration.floating.grids import rational, rounded
-from fubini.integration.floating.series import Array
-from fubini.model.arithmetic import ONE, ZERO, as_number, constant, multiply
+from fubini.compiler.prepare.problem import Problem
 from fubini.model.evaluation import evaluate
-from fubini.model.logic import ite, truth
-from fubini.model.rewriting import substitute
+from fubini.model.numbers import Array, Random, rounded
 from fubini.model.terms import Atom, Term, subterms, variables
 from fubini.recoin.rewrites import Cut
+from fubini.runtime.budget import tick
 
 _PROBES = 24
 _MAX_TRIANGLES = 1
@@ -55,7 +50,7 @@ def _ties(edge: Edge) -> bool:
     return bool(couplings.long_sums) or any(len(tie) > 1 for tie in couplings.ties)
 
 
-def _probed(edge: Edge, alone: dict[str, list[Term]], problem: Problem, generator: np.random.Generator) -> Edge:
+def _probed(edge: Edge, alone: dict[str, list[Term]], problem: Problem, generator: Random) -> Edge:
     """Return an edge with what a grid shows of it. Its first real varies down the grid, and the others across."""
     tick()
     factors = [*edge.factors, *[factor for name in edge.reals for factor in alone.get(name, ())]]
@@ -67,23 +62,13 @@ def _probed(edge: Edge, alone: dict[str, list[Term]], problem: Problem, generato
     with np.errstate(all="ignore"):
         joint = math.prod(evaluate(factors, point), start=np.ones((_PROBES, _PROBES)))
         strength = _information(abs(joint))
-    # Rounding alone can make a square negative, so the two extremes are evaluated again, exactly.
-    extremes = (_exact_value(factors, point, int(place)) for place in (joint.argmin(), joint.argmax()))
-    is_signed = joint.min() < 0 < joint.max() and math.prod(extremes) < 0
-    return edge._replace(strength=strength, is_signed=bool(is_signed))
+    return edge._replace(strength=strength, is_signed=bool(joint.min() < 0 < joint.max()))
 
 
 def _information(joint: Array) -> float:
     joint = joint / joint.sum()
     information = np.nansum(joint * np.log(joint / joint.sum(axis=0) / joint.sum(axis=1, keepdims=True)))
     return float(information) if np.isfinite(joint).all() else math.inf  # the grid has missed a thin support
-
-
-def _exact_value(factors: Sequence[Term], grid: Mapping[str, Array], place: int) -> fmpq:
-    point = {name: np.broadcast_to(values, (_PROBES, _PROBES)).flat[place].item() for name, values in grid.items()}
-    terms = {name: truth(x) if isinstance(x, bool) else constant(rational(x)) for name, x in point.items()}
-    product = multiply([ite(f, ONE, ZERO) if f.is_formula else f for f in substitute(factors, terms)])
-    return as_number(product) or fmpq(0)
 
 
 def merge_triangles(edges: Sequence[Edge]) -> list[Edge]:

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 from flint import fmpq
 
-from fubini.integration.encoding import decode_value, encode_value
-from fubini.integration.exact.lines import Line
+from fubini.circuits.encoding import require
+from fubini.integration.functions import Univariate, Value, centre
+from fubini.integration.functions.piecewise import Piecewise
+from fubini.integration.functions.values import decode_number, encode_value
 from fubini.model.arithmetic import add, real
 from fubini.model.rewriting import rewrite, substitute
-from fubini.model.terms import Polynomial, Term, shared, variables
+from fubini.model.terms import Box, Polynomial, Term, shared, variables
 from fubini.recoin.report import Report
 
 
@@ -52,7 +54,7 @@ class Fit(NamedTuple):
         return add([self._moved([shared(Polynomial({m: c}))])[0] for m, c in leaf.coefficients.items()])
 
 
-def encode_fit(fit: Fit, parameters: Mapping[int, Line]) -> dict[str, Any]:
+def encode_fit(fit: Fit, parameters: Mapping[int, Value]) -> dict[str, Any]:
     """Return a fit and its step functions as JSON data."""
     return {
         **fit.report._asdict(),
@@ -63,13 +65,12 @@ def encode_fit(fit: Fit, parameters: Mapping[int, Line]) -> dict[str, Any]:
     }
 
 
-def decode_fit(data: dict[str, Any]) -> tuple[Fit, dict[int, Line]]:
+def decode_fit(data: dict[str, Any], box: Box) -> tuple[Fit, dict[int, Univariate]]:
     """Return what `encode_fit` wrote."""
-    correction, *lines = [decode_value(row, {}) for row in (data["correction"], *data["parameters"])]
-    parameters = {number: line for number, line in enumerate(lines) if isinstance(line, Line)}
-    if not isinstance(correction, fmpq) or len(parameters) < len(lines):
-        raise ValueError("not a fit")
+    require(all(row[0] == "line" for row in data["parameters"]), "a parameter is not a step function")
+    parameters = {number: Piecewise.decode(box, *row[1:]) for number, row in enumerate(data["parameters"])}
+    correction = centre(decode_number(data["correction"]))
     cuts = [(variable, tuple(others)) for variable, others in data["cuts"]]
     report = Report(cuts, int(data["literals"]), list(map(float, data["history"])))
     renamings = {tuple(reals): dict(copies) for reals, copies in data["renamings"]}
-    return Fit(report, correction, renamings, data["relaxed_constraint"]), parameters
+    return Fit(report, correction, renamings, data["relaxed_constraint"]), dict(parameters)

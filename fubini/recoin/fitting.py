@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq
 
-from fubini.budget import begin
-from fubini.compiler.problem import prepare
-from fubini.engine import Engine
+from fubini.compiler.compilation import Compilation
+from fubini.compiler.prepare.problem import prepare
 from fubini.errors import MassError
-from fubini.model.model import Model
+from fubini.formats.model import Model
 from fubini.recoin.cavities import Cavity
 from fubini.recoin.compensations import Compensation
-from fubini.recoin.passes import Passes, State, parametric_engine
+from fubini.recoin.passes import Passes, State, parametric
 from fubini.recoin.report import ConvergenceError, Report
+from fubini.runtime.budget import begin
 
-TOLERANCE = 5e-4
+_RESIDUAL = 5e-4
 MAX_ITERATIONS = 200
 
 _FIRST_LITERALS, _MAX_WIDE_LITERALS, _MAX_LITERALS = 7, 15, 255
@@ -38,27 +38,25 @@ class Fitted(NamedTuple):
 
 
 class Loop:
-    """The fit of a compiled `parametric_engine`. The options are those of `fit_compensations`."""
+    """The fit of a compiled `parametric` problem. The options are those of `fit_compensations`."""
 
     def __init__(
         self,
-        engine: Engine,
+        compilation: Compilation,
         copies: Mapping[str, str],
         literals: int | None,
-        tolerance: float = TOLERANCE,
+        tolerance: float = _RESIDUAL,
         max_iterations: int = MAX_ITERATIONS,
     ) -> None:
-        self.passes = Passes(engine, copies, tolerance)
+        self.passes = Passes(compilation, copies, tolerance)
         self.neutral = [Compensation.neutral(variable, copy) for copy, variable in copies.items()]
         self.literals, self.tolerance, self.max_iterations = literals, tolerance, max_iterations
         self.history: list[float] = []
 
     def run(self, start: Sequence[Compensation] | None = None) -> State:
-        """Find a fixed point, and leave the engine with its parameters."""
+        """Find a fixed point."""
         begin("fitting")
-        state = self._converge(start) if start else self._fit()
-        self.passes.install(state.compensations)
-        return state
+        return self._converge(start) if start else self._fit()
 
     def fitted(self, state: State) -> Fitted:
         """Return what a state amounts to."""
@@ -166,7 +164,7 @@ def fit_compensations(
     start: Sequence[Compensation] | None = None,
     *,
     literals: int | None = None,
-    tolerance: float = TOLERANCE,
+    tolerance: float = _RESIDUAL,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Fitted:
     """Fit compensations to a relaxed model, until each literal is as probable on a variable, its copy and their tie.
@@ -183,5 +181,5 @@ def fit_compensations(
         ConvergenceError: If the passes do not suffice.
         MassError: If the relaxed model has no distribution.
     """
-    loop = Loop(parametric_engine(prepare(model), copies).compile(), copies, literals, tolerance, max_iterations)
+    loop = Loop(Compilation.of(parametric(prepare(model), copies)), copies, literals, tolerance, max_iterations)
     return loop.fitted(loop.run(start))

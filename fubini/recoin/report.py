@@ -1,13 +1,12 @@
 """What ReCoIn did to a model."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from fubini.errors import FubiniError
+from fubini.plots import plot_convergence
+from fubini.plots.figures import Axes
 from fubini.recoin.compensations import Compensation
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Report(NamedTuple):
@@ -35,9 +34,7 @@ class Report(NamedTuple):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the residual against the iteration, and return the axes. It needs the extra `plot`."""
-        from fubini.plots import plot_convergence
-
-        return plot_convergence(self, ax)
+        return plot_convergence(self.history, ax)
 
     def __repr__(self) -> str:
         return (

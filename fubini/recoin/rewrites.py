@@ -5,16 +5,19 @@ Theoretical Limits and Practical Approximations", NeurIPS 2020: Example A.1, and
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flint import fmpq
 
 from fubini.errors import ModelError
-from fubini.model.arithmetic import ONE, ZERO, compare, multiply, real
+from fubini.formats.model import Model
+from fubini.model.arithmetic import ONE, ZERO, multiply, real
+from fubini.model.comparisons import compare
 from fubini.model.logic import conjoin
-from fubini.model.model import Model
 from fubini.model.rewriting import factorize, substitute
+from fubini.model.specification import Specification
 from fubini.model.terms import Term, variables
+from fubini.model.variables import declare
 
 
 class Cut(NamedTuple):
@@ -45,16 +48,10 @@ def fresh_name(wanted: str, taken: Container[str]) -> str:
     return wanted
 
 
-def model_of(
-    factors: Sequence[Term],
-    bounds: Mapping[str, tuple[fmpq | None, fmpq | None]],
-    booleans: Iterable[str],
-    over: Iterable[str] | None = None,
-    queries: Iterable[Term] = (),
-) -> Model:
-    """Return the product of some factors as a model."""
+def with_factors(model: Specification, factors: Sequence[Term], **changes: Any) -> Model:
+    """Return a model whose support and weight are the product of some factors."""
     support, weight = conjoin([f for f in factors if f.is_formula]), multiply([f for f in factors if not f.is_formula])
-    return Model.of_terms(support, weight, dict(bounds), booleans, over, queries)
+    return Model.of(model, support=support, weight=weight, **changes)
 
 
 def booleans_to_reals(model: Model) -> Model:
@@ -64,8 +61,8 @@ def booleans_to_reals(model: Model) -> Model:
         twin = fresh_name(f"T_{name}", bounds)
         bounds[twin], signs[name] = (fmpq(-1), fmpq(1)), compare(real(twin), ">", ZERO)
     support, weight, *queries = substitute([model.support, model.weight, *model.queries], signs)
-    over = None if model.over is None else [*model.over, *list(bounds)[len(model.bounds) :]]
-    return Model.of_terms(support, weight, bounds, (), over, queries)
+    over = None if model.over is None else (*model.over, *list(bounds)[len(model.bounds) :])
+    return Model.of(Specification(support, weight, declare(bounds), over, tuple(queries)))
 
 
 def own_constraints(factors: Iterable[Term]) -> dict[str, list[Term]]:
@@ -98,7 +95,7 @@ def augment(model: Model, edges: Iterable[Sequence[str] | Cut]) -> Augmented:
             renamed.setdefault(factor, {})[variable] = real(copy)
     factors = [substitute([factor], renamed[factor])[0] if factor in renamed else factor for factor in factors]
     over = model.reals if model.over is None else model.over
-    return Augmented(model_of(factors + added, bounds, model.booleans, over, model.queries), copies)
+    return Augmented(with_factors(model, factors + added, variables=declare(bounds, model.booleans), over=over), copies)
 
 
 def _cut(factors: Iterable[Term], edge: Sequence[str]) -> Cut:
@@ -117,11 +114,9 @@ def relax(model: Model, copies: Mapping[str, str]) -> Relaxed:
     equalities = {_equality(variable, copy) for copy, variable in copies.items()}
     factors = [factor for factor in factorize([model.support, model.weight]) if factor not in equalities]
     own, remaining, over = own_constraints(factors), {}, (*(model.over or ()), *copies)
-    relaxed = model_of(
-        factors, model.bounds, model.booleans, over if len(over) < len(model.bounds) else None, model.queries
-    )
+    relaxed = with_factors(model, factors, over=over if len(over) < len(model.bounds) else None)
     for copy, variable in copies.items():
         support = conjoin([*own.get(variable, []), *own.get(copy, []), _equality(variable, copy)])
         bounds = {name: model.bounds[name] for name in (variable, copy)}
-        remaining[copy] = Model.of_terms(support, ONE, bounds, (), [variable])
+        remaining[copy] = Model.of(Specification(support, ONE, declare(bounds), (variable,)))
     return Relaxed(relaxed, remaining)

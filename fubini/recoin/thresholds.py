@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
-from fubini.integration.floating.grids import overlay, rational
-from fubini.integration.floating.series import Array
+from fubini.integration.functions.curves.grids import overlay
+from fubini.model.numbers import Array, binary_value
 
 _SHARES = (0.35, 0.5, 0.15)  # of the thresholds: by mass, by how fast both sides vary, and by length
 _CLIFF = 100  # the ratio of the densities on its two sides
@@ -53,7 +53,7 @@ def _cumulative_shares(means: Array, lengths: Array) -> Array:
 
 def _short(points: Array, places: Array) -> list[fmpq]:
     """Return rising rationals of few digits, near some fractional places in a grid."""
-    exact = [points[int(p)] + (points[int(p) + 1] - points[int(p)]) * rational(p % 1) for p in places.tolist()]
+    exact = [points[int(p)] + (points[int(p) + 1] - points[int(p)]) * binary_value(p % 1) for p in places.tolist()]
     thresholds = []
     for before, point, after in zip([points[0], *exact], exact, [*exact[1:], points[-1]]):
         if (gap := min(point - before, after - point)) > 0:

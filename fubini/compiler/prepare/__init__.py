@@ -1,0 +1,1 @@
+"""From a model to a problem: definitions are substituted, and every real gets a finite range."""

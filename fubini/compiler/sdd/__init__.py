@@ -1,0 +1,1 @@
+"""Sentential decision diagrams, through the optional PySDD."""

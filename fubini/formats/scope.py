@@ -1,0 +1,67 @@
+"""The variables that a source may name."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from typing import Literal, TypeAlias
+
+from fubini.errors import ModelError
+from fubini.model.arithmetic import real
+from fubini.model.logic import boolean
+from fubini.model.terms import Term
+
+Kind: TypeAlias = Literal["real", "Boolean"]
+
+
+class Scope:
+    """The kind of each variable. While a scope is open, using a new name declares it."""
+
+    def __init__(self, *, is_open: bool = False) -> None:
+        self.kinds: dict[str, Kind] = {}
+        self.is_open = is_open
+        self.signs: dict[str, frozenset[int]] = {}  # that the sympy symbols met so far assume
+        self.dummies: dict[str, int] = {}  # which sympy `Dummy` has each name
+
+    def for_query(self) -> "Scope":
+        """Return a closed scope of the same variables, so that one query leaves no trace for the next."""
+        scope = Scope()
+        scope.kinds, scope.dummies = self.kinds, self.dummies.copy()
+        return scope
+
+    def declare(self, name: object, kind: Kind) -> None:
+        """Add a variable that must be new."""
+        if not isinstance(name, str) or not name:
+            raise ModelError(f"a variable's name must be a non-empty string, not {name!r:.60}")
+        if name in self.kinds:
+            raise ModelError(f"the variable {name!r} is declared twice")
+        self.kinds[name] = kind
+
+    def variable(self, name: str, kind: Kind | None = None) -> Term:
+        """Return the variable of this name, which must be of `kind` if that is given."""
+        if name not in self.kinds:
+            if not self.is_open:
+                raise ModelError(f"unknown variable {name!r:.80}{suggestion(name, self.kinds)}")
+            self.declare(name, kind or "real")
+        declared = self.kinds[name]
+        if kind and kind != declared:
+            raise ModelError(f"the variable {name!r} is {declared}, but it is used as a {kind}")
+        return real(name) if declared == "real" else boolean(name)
+
+    def names(self, kind: Kind) -> tuple[str, ...]:
+        """Return the variables of one kind, in the order of their declaration."""
+        return tuple([name for name, declared in self.kinds.items() if declared == kind])
+
+
+def unsupported_type(name: str, spelling: object) -> ModelError:
+    """Return the error for a variable that is neither real nor Boolean."""
+    what = (
+        "is an integer"
+        if str(spelling).lower() in ("int", "integer")
+        else f"has the unknown type {str(spelling)!r:.60}"
+    )
+    return ModelError(f"the variable {name!r} {what}: only real and Boolean variables are supported")
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    """Return the end of a message that proposes the nearest known word, if one is near."""
+    close = get_close_matches(word[:80], known, n=1)
+    return f" (did you mean {close[0]!r}?)" if close else ""

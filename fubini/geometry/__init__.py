@@ -1,0 +1,1 @@
+"""Exact geometry: polytopes, a small simplex, and Z3."""

@@ -1,0 +1,140 @@
+"""Integrals of expressions, which unlike those of formulas may cancel to nearly nothing.
+
+An expression is integrated term by term, since a product of factors on single reals ties none of them. Terms cancel
+least when they are powers of the reals' distances from their means, so that is how they are written if need be.
+"""
+
+import contextlib
+import functools
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+import numpy as np
+from flint import fmpq
+
+from fubini.compiler.diagrams import compile_explicit
+from fubini.errors import Imprecise, MassError
+from fubini.inference.draws import draw
+from fubini.inference.engine import Computation, Engine
+from fubini.integration.functions import Ball, Number, centre, radius
+from fubini.model.arithmetic import ZERO, add, linear, multiply, power, real
+from fubini.model.evaluation import evaluate
+from fubini.model.logic import conjoin, ite, negate
+from fubini.model.numbers import binary_value, magnitude
+from fubini.model.polynomials import expand
+from fubini.model.rewriting import factorize, map_values, rebuild, substitute
+from fubini.model.terms import Ite, Term, shared, value_arguments, variables
+from fubini.runtime.walk import postorder
+
+_MAX_MONOMIALS = 5000  # each is a query of its own
+_MEAN_BITS = 44  # of a real's distance from its lower bound: about as many as a first pass gets right
+_SPREAD_DRAWS = 64  # the spread is wanted only within a small factor
+
+
+def expectations(engine: Engine, weights: Sequence[Term]) -> list[Number]:
+    """Return the value of a circuit times each of some restated weights."""
+    found = _in_regions(engine, weights)
+    return [
+        n if n is not None and engine.levels.is_accurate(n) else _integral(engine, w) for n, w in zip(found, weights)
+    ]
+
+
+def rough_mean(engine: Engine, weight: Term) -> Number:
+    """Return the mean of a restated weight from a single pass, whatever its error."""
+    number = _in_regions(engine, [weight])[0] or engine.levels.roughly(_centred(engine, weight))
+    return cast(Number, number) * (1 / centre(engine.total()))
+
+
+def _in_regions(engine: Engine, weights: Sequence[Term]) -> Sequence[Number | None]:
+    """Take polynomials all in one pass, if closed regions hold their reals."""
+    (reals, booleans), downward = variables(*weights), engine.levels.lowest.downward
+    if reals and not booleans and downward.share_regions(reals):
+        nodes = [compile_explicit(weight, {name: engine.problem.box[name] for name in reals}) for weight in weights]
+        with contextlib.suppress(Imprecise):
+            if all(node.plain for node in nodes):
+                return downward.in_regions(reals[0], nodes)
+    return [None] * len(weights)
+
+
+def _integral(engine: Engine, weight: Term) -> Number:
+    engine.tidy()
+    has_cases = Ite in map(type, postorder([weight], value_arguments))
+    is_whole = (
+        _is_one_integral(engine, weight) or engine.local(weight) or (has_cases and engine.compilation.suits(weight))
+    )
+    compute = (None if is_whole else _by_terms(engine, weight, {})) or engine.computations([weight])[0]
+    if engine.levels.is_accurate(number := engine.levels.roughly(compute)):
+        return cast(Number, number)
+    compute, spread = _centred(engine, weight), functools.cache(lambda: _spread(engine, weight))
+    for index, number in engine.levels.attempts(compute):
+        if engine.levels.is_accurate(number):
+            break
+        if radius(number) <= spread() * binary_value(engine.levels.precision.error):
+            # No tail is to blame. No precision tells zero from nearly zero, and a large model has no exact pass.
+            size = abs(centre(number := engine.levels.sharpened(compute, index, number)))
+            return Ball.around(0, size + radius(number)) if size < radius(number) else number
+    return cast(Number, number)
+
+
+def _is_one_integral(engine: Engine, weight: Term) -> bool:
+    """Tell whether a weight is expanded exactly where it is integrated, so that its terms cannot cancel."""
+    reals, _ = variables(weight)
+    return len(reals) < 2 or engine.levels.lowest.downward.share_regions(reals)
+
+
+def _centred(engine: Engine, weight: Term) -> Computation:
+    """Return the integral at any level, in the way that cancels least."""
+    if not _is_one_integral(engine, weight):
+        means = {name: _short_mean(engine, name) for name in variables(weight)[0]}
+        if compute := _by_terms(engine, weight, means) or _by_terms(engine, weight, {}):
+            return compute
+    return engine.computations([weight])[0]
+
+
+def _short_mean(engine: Engine, name: str) -> fmpq:
+    low = engine.problem.box[name][0]
+    distance = centre(rough_mean(engine, shared(linear([(name, 1)], -low))))
+    unit: fmpq = fmpq(2) ** (magnitude(distance) - _MEAN_BITS)
+    return low + (distance / unit).floor() * unit
+
+
+def _by_terms(engine: Engine, weight: Term, origins: Mapping[str, fmpq]) -> Computation | None:
+    """Return the integral as a sum of c * [conditions] * prod((x - origin)**k), or None if the terms are too many."""
+    conditions: dict[str, Term] = {}
+    polynomial = expand(_with_indicators(weight, origins, conditions), _MAX_MONOMIALS)
+    if polynomial is None:
+        return None
+    terms = []
+    for monomial in polynomial.coefficients:
+        powers = [power(linear([(x, 1)], -origins.get(x, fmpq(0))), k) for x, k in monomial if x not in conditions]
+        guard = conjoin([conditions[x] for x, _ in monomial if x in conditions])
+        terms.append(shared(ite(guard, multiply(powers), ZERO)) if powers else guard)
+    ways = list(zip(engine.computations(terms), polynomial.coefficients.values()))
+    return lambda level: sum([way(level) * coefficient for way, coefficient in ways], fmpq(0))
+
+
+def _with_indicators(weight: Term, origins: Mapping[str, fmpq], conditions: dict[str, Term]) -> Term:
+    """Return a weight as a polynomial in the distances from some origins, and in a new real for each condition."""
+    moved = {name: linear([(name, 1)], origin) for name, origin in origins.items()}
+
+    def case(condition: Term, value: Term) -> Term:
+        conditions[name := f"\0{len(conditions)}"] = condition
+        return multiply([real(name), value])
+
+    def image_of(term: Term, args: list[Term]) -> Term:
+        if type(term) is Ite:
+            return add([case(args[0], args[1]), case(negate(args[0]), args[2])])
+        return rebuild(term, args) if args else substitute([term], moved)[0]
+
+    return map_values(weight, image_of)
+
+
+def _spread(engine: Engine, weight: Term) -> fmpq:
+    """Estimate the integral of |weight| from a few seeded draws where it is not zero. It is 0 if there are none."""
+    if guards := [factor for factor in factorize([weight]) if factor.is_formula]:
+        engine = engine.solving(engine.problem.times(*guards))
+    with contextlib.suppress(MassError):
+        if (mass := centre(engine.total())) > 0:
+            (values,) = evaluate([weight], draw(engine, _SPREAD_DRAWS, np.random.default_rng(0)))
+            return mass * binary_value(np.nan_to_num(abs(values) / _SPREAD_DRAWS).sum() / 2)
+    return fmpq(0)

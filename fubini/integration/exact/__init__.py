@@ -1,1 +1,0 @@
-"""Piecewise polynomials with rational coefficients."""

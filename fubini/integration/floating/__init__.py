@@ -1,1 +1,0 @@
-"""Piecewise polynomials and integrals in floating point, each with a bound on its error."""

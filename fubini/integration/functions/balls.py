@@ -1,0 +1,98 @@
+"""Rounded numbers of any magnitude, each with a bound on its error.
+
+FLINT's own balls would take their precision from a global setting, which belongs to the host program.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from flint import fmpq
+
+from fubini.circuits.encoding import Row
+from fubini.integration.choices import exact_log
+from fubini.integration.functions.hexadecimal import write_rationals
+from fubini.integration.functions.interface import Function
+from fubini.model.numbers import Array, Columns
+
+_BITS = 128  # twice the digits of the widest float, so that a long chain of operations adds no error to speak of
+_TWO = fmpq(2)
+
+
+class Ball(Function):
+    """A number within `error * 2**exponent` of `digits * 2**exponent`."""
+
+    __slots__ = ("digits", "error", "exponent")
+    is_exact, names = False, ()
+
+    def __init__(self, digits: int, error: int, exponent: int) -> None:
+        if (excess := (abs(digits) | error).bit_length() - _BITS) > 0:
+            digits, error, exponent = digits >> excess, (error >> excess) + 2, exponent + excess
+        self.digits, self.error, self.exponent = digits, error, exponent
+
+    @classmethod
+    def around(cls, centre: Any, radius: Any = 0, exponent: int = 0) -> "Ball":
+        """Return `(centre +- radius) * 2**exponent`, for rationals or finite floats of any width."""
+        (p, q), (r, s) = _ratio(centre), _ratio(radius)
+        sizes = [a.bit_length() - b.bit_length() for a, b in ((p, q), (r, s)) if a]
+        shift = _BITS - 1 - max(sizes, default=0)
+        up, down = max(shift, 0), max(-shift, 0)
+        digits, rest = divmod(p << up, q << down)
+        return cls(digits, -((-r << up) // (s << down)) + bool(rest), exponent - shift)
+
+    def __bool__(self) -> bool:
+        """Tell whether the number may differ from zero."""
+        return bool(self.digits or self.error)
+
+    def __neg__(self) -> "Ball":
+        return Ball(-self.digits, self.error, self.exponent)
+
+    def __add__(self, other: "Ball | fmpq | int") -> "Ball":
+        high, low = self, other if isinstance(other, Ball) else Ball.around(other)
+        if not high or not low:
+            return high or low
+        if high.exponent < low.exponent:
+            high, low = low, high
+        if (gap := high.exponent - low.exponent) > 4 * _BITS:  # the smaller is then below the last of `_BITS` digits
+            return Ball(high.digits << _BITS, (high.error << _BITS) + 1, high.exponent - _BITS)
+        return Ball((high.digits << gap) + low.digits, (high.error << gap) + low.error, low.exponent)
+
+    def __sub__(self, other: "Ball | fmpq | int") -> "Ball":
+        return self + -other
+
+    def __rsub__(self, other: fmpq | int) -> "Ball":
+        return -self + other
+
+    def __mul__(self, other: "Ball | fmpq | int") -> "Ball":
+        other = other if isinstance(other, Ball) else Ball.around(other)
+        error = self.error * (abs(other.digits) + other.error) + other.error * abs(self.digits)
+        return Ball(self.digits * other.digits, error, self.exponent + other.exponent)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def logs(self, columns: Columns) -> Array:
+        return np.array(exact_log(centre(self)))
+
+    def encode(self) -> Row:
+        return ["ball", write_rationals([centre(self), radius(self)])]
+
+
+Number: TypeAlias = fmpq | Ball
+
+
+def _ratio(value: Any) -> tuple[int, int]:
+    return (int(value.p), int(value.q)) if isinstance(value, fmpq) else value.as_integer_ratio()
+
+
+def centre(number: Number) -> fmpq:
+    """Return a number without its error."""
+    return number.digits * _TWO**number.exponent if isinstance(number, Ball) else number
+
+
+def radius(number: Number) -> fmpq:
+    """Return the bound on a number's error."""
+    return number.error * _TWO**number.exponent if isinstance(number, Ball) else fmpq(0)
+
+
+def is_within(number: Number, share: float) -> bool:
+    """Tell whether a number's error is at most a share of its size."""
+    return not isinstance(number, Ball) or number.error <= abs(number.digits) * share

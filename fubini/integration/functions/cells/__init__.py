@@ -1,0 +1,1 @@
+"""Rational polynomials on polytopes: the exact functions of several reals."""

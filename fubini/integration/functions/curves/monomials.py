@@ -1,0 +1,50 @@
+"""Weights whose terms cannot cancel, which floats evaluate with a small *relative* error, also near their zeros."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from flint import fmpq, fmpq_poly
+
+from fubini.integration.functions.curves.series import Rule
+from fubini.model.numbers import Array, rounded
+
+_MAX_DEGREE, _MAX_PIECES = 12, 8
+_RANGE = fmpq(10**15)  # of coefficients and bounds, within which no term overflows
+
+
+class Monomials:
+    """An exact factor of a curve. It is evaluated on the product's grid, and never fitted on its own."""
+
+    exponent = 0
+
+    def __init__(self, points: Sequence[fmpq], coefficients: Array) -> None:
+        self.points, self.coefficients, self.terms = np.array(points, object), coefficients, coefficients.shape[1]
+        self.alive: Array = np.count_nonzero(coefficients, axis=1) > 0
+        self.noise = np.zeros(len(coefficients))
+
+    @classmethod
+    def of(cls, points: Sequence[fmpq], polynomials: Sequence[fmpq_poly], dtype: Any) -> "Monomials | None":
+        """Return a piecewise polynomial in this form, if it is small and none of its terms is ever negative."""
+        terms = max(map(len, polynomials))
+        if not 0 < terms <= _MAX_DEGREE + 1 or len(polynomials) > _MAX_PIECES:
+            return None
+        rows: list[list[Any]] = [[*polynomial.coeffs(), *[0] * (terms - len(polynomial))] for polynomial in polynomials]
+        sizes = [c for row in rows for c in row if c] + [max(-points[0], points[-1])]
+        if not 1 / _RANGE < min(sizes) <= max(sizes) < _RANGE:
+            return None
+        if any(start < 0 and any(row[1::2]) for start, row in zip(points, rows)):
+            return None
+        return cls(points, rounded(rows, dtype))
+
+    def resample(self, points: Array, widths: Array, ranks: Array, nodes: Rule) -> tuple[Array, Array]:
+        """Do as `Curve.resample` does."""
+        pieces = np.arange(len(ranks) - 1).repeat(ranks[1:] - ranks[:-1])
+        coefficients = self.coefficients[pieces]
+        ends = rounded(points, widths.dtype)[:, None]
+        x = ends[:-1] * nodes.fractions[::-1] + ends[1:] * nodes.fractions
+        values = 0 * x + coefficients[:, -1:]
+        for k in reversed(range(self.terms - 1)):
+            values = values * x + coefficients[:, k, None]
+        shares = np.array([[1], [2 * self.terms * np.finfo(widths.dtype).eps]], widths.dtype)
+        return values[:, None] * shares, pieces

@@ -1,0 +1,125 @@
+"""Exact convolutions, by truncated powers.
+
+A piecewise polynomial is a sum of terms `c * (x - knot)**(order - 1) / (order - 1)!` that start at their knots.
+Convolving two terms multiplies their coefficients and adds their knots and their orders.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from flint import fmpq, fmpq_poly, fmpz, fmpz_poly
+
+from fubini.integration.functions.piecewise import NOTHING, Piecewise
+from fubini.model.terms import Interval
+from fubini.runtime.budget import tick
+
+_ORDER_BITS = 24
+_ORDER_MASK = (1 << _ORDER_BITS) - 1
+
+Spline = dict[int, int]
+"""The coefficient of each term, by `knot << _ORDER_BITS | order`."""
+
+
+class Summands(NamedTuple):
+    """Splines in `unit * (s - start)`, whose convolution times `factor` is the density of a sum s."""
+
+    splines: list[Spline]
+    unit: int
+    start: fmpq
+    factor: fmpq
+
+    def size(self, every: int = 1) -> int:
+        """Return a bound on the knots in the convolution of every so-manieth spline."""
+        splines = self.splines[::every]
+        return min(math.prod(map(len, splines)), 1 + sum([max(spline) >> _ORDER_BITS for spline in splines]))
+
+
+@functools.lru_cache(maxsize=2**12)
+def _terms(function: Piecewise) -> list[tuple[fmpq, int, fmpq]]:
+    """Return the knot, the order and the coefficient of each term of a piecewise polynomial."""
+    terms = []
+    for knot, before, after in zip(function.points, [NOTHING, *function.polynomials], [*function.polynomials, NOTHING]):
+        taylor = (after - before)(fmpq_poly([knot, 1])).coeffs()
+        terms += [(knot, k + 1, c * math.factorial(k)) for k, c in enumerate(taylor) if c]
+    return terms
+
+
+@functools.lru_cache(maxsize=2**12)
+def _scaled_terms(function: Piecewise, a: int) -> tuple[list[tuple[fmpq, int, fmpq]], fmpq, int]:
+    """Return the terms of the density of `a * x` with knots from zero, the first knot, and their denominator."""
+    terms = _terms(function)
+    start = terms[0 if a > 0 else -1][0] * a
+    scaled = [(knot * a - start, order, c / fmpz(a) ** order) for knot, order, c in terms]
+    return scaled, start, math.lcm(*[int(knot.q) for knot, _, _ in scaled])
+
+
+def summands(parts: Sequence[tuple[int, Piecewise]]) -> Summands | None:
+    """Prepare the density of the sum of `a * x` over independent x, in integers. Return None if it is zero."""
+    if not all(_terms(function) for _, function in parts):
+        return None
+    scaled = [_scaled_terms(function, a) for a, function in parts]
+    start = sum([start for _, start, _ in scaled], fmpq(0))
+    unit = math.lcm(int(start.q), *[denominator for _, _, denominator in scaled])
+    splines, factor = [], fmpq(unit)
+    for terms, _, _ in scaled:
+        tick()
+        content = terms[0][2] / fmpz(unit) ** terms[0][1]
+        ratios = [c / fmpz(unit) ** order / content for _, order, c in terms]
+        common = math.lcm(*[int(ratio.q) for ratio in ratios])
+        keys = [int((knot * unit).p) << _ORDER_BITS | order for knot, order, _ in terms]
+        splines.append({key: int((ratio * common).p) for key, ratio in zip(keys, ratios)})
+        factor *= content / common
+    return Summands(splines, unit, start, factor)
+
+
+def _convolve(splines: Sequence[Spline], before: float = math.inf) -> list[tuple[int, int, int]]:
+    """Return the knot, the order and the coefficient of the terms of a convolution that start before a point."""
+    limit = before * (1 << _ORDER_BITS)
+    total = {0: 1}
+    for spline in splines:
+        previous, total = total, {}
+        for shift, factor in spline.items():
+            tick()
+            for key, coefficient in previous.items():
+                if (key := key + shift) < limit:
+                    total[key] = total.get(key, 0) + factor * coefficient
+    return [(key >> _ORDER_BITS, key & _ORDER_MASK, c) for key, c in sorted(total.items()) if c]
+
+
+def density(sum_: Summands, name: str, bounds: Interval) -> Piecewise:
+    """Return the density of a sum, which the bounds must hold."""
+    jumps = []
+    for knot, order, coefficient in _convolve(sum_.splines):
+        tick()
+        point = sum_.start + fmpq(knot, sum_.unit)
+        power = fmpq_poly([-point * sum_.unit, sum_.unit]) ** (order - 1)
+        jumps.append((point, power * (sum_.factor * coefficient / math.factorial(order - 1))))
+    return Piecewise.from_jumps(name, bounds, jumps)
+
+
+def density_at_zero(sum_: Summands) -> fmpq:
+    """Return the density of a sum of two or more reals at zero.
+
+    The two halves of the sum meet in the middle, so the work is the square root of the number of knots.
+    """
+    point = int((-sum_.start * sum_.unit).p)
+    first, second = _convolve(sum_.splines[::2], point), _convolve(sum_.splines[1::2], point)
+    if not first or not second:
+        return fmpq(0)
+    lift = max([order for _, order, _ in second])
+    degree = max([order for _, order, _ in first]) + lift - 1
+    integrated, total, used = fmpz_poly([]), fmpz(0), 0  # the first half integrated `lift` times, times degree!
+    for knot, order, coefficient in reversed(second):
+        tick()
+        while used < len(first) and first[used][0] + knot < point:
+            start, their_order, factor = first[used]
+            exponent = their_order + lift - 1
+            integrated += fmpz_poly([-start, 1]) ** exponent * (factor * math.perm(degree, degree - exponent))
+            used += 1
+        polynomial = integrated
+        for _ in range(lift - order):
+            polynomial = polynomial.derivative()
+        total += coefficient * polynomial(point - knot)
+    return sum_.factor * total / math.factorial(degree)

@@ -1,0 +1,1 @@
+"""What users hold: the circuit, and its answers in the model's own terms."""

@@ -1,0 +1,281 @@
+"""The compiled circuit, and the queries that it answers."""
+
+import contextlib
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from flint import fmpq
+
+from fubini import plots
+from fubini.circuits.dot import to_dot
+from fubini.circuits.nodes import Node
+from fubini.circuits.statistics import Statistics, statistics
+from fubini.compiler.prepare.equations import equalities
+from fubini.errors import FubiniError, MassError, ModelError
+from fubini.formats.model import Model
+from fubini.inference.solution import Solution
+from fubini.integration.functions import Number, centre
+from fubini.model.arithmetic import constant, multiply, power, real
+from fubini.model.logic import boolean, conjoin, truth
+from fubini.model.numbers import Array, logarithm, rational
+from fubini.model.terms import TRUE, Atom, Term, shared
+from fubini.plots.figures import Axes
+from fubini.queries import samples
+from fubini.queries.answers import Answer, answer, positive, share
+from fubini.queries.marginals import Marginal
+from fubini.recoin import Report
+from fubini.runtime.blocks import Lock
+from fubini.runtime.budget import reserve, tick
+from fubini.runtime.files import FilePath
+from fubini.runtime.settings import Settings, whole_number
+from fubini.storage import file as storage
+
+if TYPE_CHECKING:
+    from fubini.compiler.sdd.support import SupportSdd
+
+_MAX_MOMENTS = 1_000_000
+
+
+class Circuit:
+    """A compiled model. Get one from `compile` or `load`. Any number of threads may query it.
+
+    A query, an evidence or an expression is a string, a pysmt or sympy term, or one of `model.queries`. Answers are
+    floats within 1e-9 of the truth, relative to themselves, or `Fraction`s if the circuit is `exact`.
+
+    Attributes:
+        width: The most reals that are free in the value of any integral.
+        method: "exact", or "recoin" if `max_width` has made the answers approximate.
+        exact: Whether answers are `Fraction`s.
+    """
+
+    def __init__(self, summary: storage.Summary, solution: Callable[[], Solution], settings: Settings) -> None:
+        self._summary, self._open, self._settings = summary, solution, settings
+        self.width, self.method, self.exact = summary.width, summary.method, summary.exact
+        self._opened: Solution | None = None
+        self._lock = Lock()
+
+    @classmethod
+    def of(cls, solution: Solution, total: Number, settings: Settings) -> "Circuit":
+        """Return the circuit of a solution that has just been built and integrated."""
+        circuit = cls(storage.summarise(solution, total), lambda: solution, settings)
+        circuit._opened = solution
+        return circuit
+
+    def _call(self) -> contextlib.AbstractContextManager[None]:
+        return self._settings.call(self._lock, width=self.width)
+
+    @property
+    def _solution(self) -> Solution:
+        if self._opened is None:
+            with self._call():
+                self._opened = self._opened or self._open()
+        return self._opened
+
+    @property
+    def model(self) -> Model:
+        """The model that was compiled, with any evidence as part of its support."""
+        return self._solution.task.model
+
+    @property
+    def root(self) -> Node:
+        """The top node, from which the whole circuit can be inspected."""
+        return self._solution.engine.root
+
+    @property
+    def report(self) -> Report | None:
+        """What ReCoIn did, or None if the model was solved as it is."""
+        return cast(Report | None, self._solution.report)
+
+    def statistics(self) -> Statistics:
+        """Return the numbers of variables, literals and nodes, and the width."""
+        return statistics(self.root, self.model)
+
+    def wmi(self, query: Any = None) -> Answer:
+        """Return the weighted model integral of the support, or of its part where a query holds.
+
+        Raises:
+            MassError: If the value is outside the range of a float; `log_wmi` then gives it.
+        """
+        return answer(self._mass(query), self.exact, "the integral", "use log_wmi, or exact=True")
+
+    def log_wmi(self, query: Any = None) -> float:
+        """Return the natural logarithm of `wmi`, at any magnitude. It is -inf for zero.
+
+        Raises:
+            MassError: If the integral is negative.
+        """
+        mass = self._mass(query)
+        if mass < 0:
+            raise MassError("the integral is negative, so it has no logarithm: use wmi")
+        return logarithm(mass)
+
+    def _mass(self, query: Any) -> fmpq:
+        if query is None:
+            return centre(self._summary.total)
+        with self._call():
+            return centre(self._solution.masses([self.model.formula(query)])[0])
+
+    def probability(self, query: Any, given: Any = None) -> Answer:
+        """Return Pr(query | given) = WMI(query and given) / WMI(given).
+
+        Raises:
+            MassError: If the evidence has no mass, or the total mass or the query's is negative.
+        """
+        return self.probabilities([query], given)[0]
+
+    def probabilities(self, queries: Iterable[Any], given: Any = None) -> list[Answer]:
+        """Return the `probability` of each query. With an executor, the queries run in parallel."""
+        if isinstance(queries, str | Term) or not isinstance(queries, Iterable):
+            raise FubiniError("probabilities takes a list of queries; for a single one, use probability")
+        with self._call():
+            formulas, whole = [self.model.formula(query) for query in queries], positive(self._summary.total)
+            if given is not None:
+                evidence = self.model.formula(given)
+                if self.method != "exact" or len(formulas) > 4:
+                    return self.condition(evidence).probabilities(formulas)
+                whole = positive(self._solution.masses([evidence])[0], "the evidence", _advice_on(evidence))
+                formulas = [conjoin((evidence, formula)) for formula in formulas]
+            shares = [share(mass, whole, self.exact) for mass in self._solution.masses(formulas)]
+            return [answer(value, self.exact, "the probability", "use log_wmi of the query") for value in shares]
+
+    def condition(self, evidence: Any = None, *, values: Mapping[str, Any] | None = None) -> "Circuit":
+        """Return the circuit of the model given a formula, some observed values, or both.
+
+        Its `wmi()` is the mass of the evidence or, with `values`, the unnormalised density of those values.
+
+        Raises:
+            MassError: If the evidence has probability zero, or the values have density zero.
+        """
+        with self._call():
+            formula, observed = TRUE if evidence is None else self.model.formula(evidence), self._observations(values)
+            positive(self._summary.total)
+            for name, value in observed.items():
+                if self._solution.task.observed.get(name, value) is not value:
+                    raise MassError(f"the evidence has probability zero: {name!r} was observed with another value")
+            solution = self._solution.condition(formula, observed)
+            total = solution.total()
+            positive(total, "the evidence", _advice_on(formula))
+            return Circuit.of(solution, total, self._settings)
+
+    def _observations(self, values: Mapping[str, Any] | None) -> dict[str, Term]:
+        if not isinstance(values, Mapping | None):
+            raise FubiniError(f"values must be a dict from names to values, not {values!r:.60}")
+        observed = {}
+        for name, value in (values or {}).items():
+            if self._is_boolean(name) and np.isscalar(value) and value in (0, 1):
+                observed[name] = truth(bool(value))
+            elif self._is_boolean(name) or isinstance(value, bool | np.bool_):
+                raise ModelError(
+                    f"{name!r} is a {'Boolean' if self._is_boolean(name) else 'real'}, so it cannot be {value!r:.60}"
+                )
+            else:
+                observed[name] = shared(constant(rational(value)))
+        return observed
+
+    def _is_boolean(self, name: str) -> bool:
+        """Tell whether a variable is a Boolean. Raise `ModelError` if the model has none of that name."""
+        if not isinstance(name, str):
+            raise ModelError(f"expected the name of a variable, not {name!r:.60}")
+        if name not in self.model.bounds and name not in self.model.booleans:
+            self.model.expression(real(name))
+        return name not in self.model.bounds
+
+    def marginal(self, name: str) -> Any:
+        """Return the `Marginal` of a real, or the probability of a Boolean."""
+        with self._call():
+            if self._is_boolean(name):
+                return self.probability(boolean(name))
+            positive(self._summary.total)
+            return Marginal(self._solution.density(name), self._call)
+
+    def expectation(self, expression: Any) -> Answer:
+        """Return the expected value of anything that could be a weight."""
+        with self._call():
+            term, whole = self.model.expression(expression), positive(self._summary.total)
+            return answer(centre(self._solution.integrals([term])[0]) / whole, self.exact, "the expectation")
+
+    def moments(self, variables: Iterable[str], degree: int) -> dict[tuple[int, ...], Answer]:
+        """Return the expected value of every monomial of some reals up to a total degree, by its exponents."""
+        names = list(variables) if isinstance(variables, Iterable) and not isinstance(variables, str) else [variables]
+        degree = whole_number("degree", degree, 0)
+        if math.comb(len(names) + degree, len(names)) > _MAX_MOMENTS:
+            raise FubiniError(f"the table of moments would have more than {_MAX_MOMENTS:,} entries")
+        with self._call():
+            for name in filter(self._is_boolean, names):
+                raise ModelError(f"{name!r} is a Boolean, and moments are of reals: use marginal or probability")
+            whole = positive(self._summary.total)
+            reserve(8 * len(names) * math.comb(len(names) + degree, len(names)))
+            table = list(_exponents(len(names), degree))
+            monomials = [_monomial(names, exponents) for exponents in table]
+            masses = self._solution.integrals(monomials)
+            answers = [answer(centre(mass) / whole, self.exact, "a moment") for mass in masses]
+            answers[0] = answer(fmpq(1), self.exact, "a moment")
+            return dict(zip(table, answers))
+
+    def sample(self, n: int, seed: "int | np.random.Generator | None" = None) -> dict[str, Array]:
+        """Return `n` independent draws from the model, as an array for each variable.
+
+        Raises:
+            MassError: If negative mass is met, or over a thousandth of the mass is in regions too thin for floats.
+        """
+        with self._call():
+            positive(self._summary.total)
+            return samples.sample(self._solution, whole_number("n", n, 0), seed)
+
+    def save(self, path: FilePath) -> None:
+        """Write the circuit, with its model and its integrated values. A failure leaves any old file whole."""
+        with self._call():
+            storage.save(path, self._summary, self._solution)
+
+    def plot(self, x: str, y: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the marginal of a real, or the joint density of two, and return the axes. It needs the extra `plot`."""
+        with self._call():
+            for name in filter(self._is_boolean, [x] if y is None else [x, y]):
+                raise ModelError(f"{name!r} is a Boolean, and pictures are of reals: ask for its probability")
+            return Marginal.plot(self.marginal(x), ax) if y is None else plots.plot_joint(self, x, y, ax)
+
+    def to_dot(self) -> str:
+        """Return the circuit's graph in Graphviz's DOT language."""
+        with self._call():
+            return to_dot(self.root)
+
+    def to_sdd(self) -> "SupportSdd":
+        """Return the support as a theory-consistent SDD. It needs the extra `sdd`."""
+        from fubini.compiler.sdd.support import to_sdd
+
+        if self.method != "exact":
+            raise FubiniError("max_width has relaxed this circuit, so its SDD would not be the support's: drop it")
+        with self._call():
+            return to_sdd(self._solution.engine.problem)
+
+    def __repr__(self) -> str:
+        mass = centre(self._summary.total)
+        size = f"log_wmi={logarithm(mass):.6g}" if mass >= 0 else "negative mass"
+        return f"<Circuit method={self.method!r} width={self.width} {size}{' exact' * self.exact}>"
+
+
+def _advice_on(evidence: Term) -> str:
+    """Return the way to say what an equality in some evidence was meant to say."""
+    for equality in equalities(evidence):
+        if type(equality) is Atom and len(equality.form) == 1:
+            value = f"{{{equality.form[0][0]!r}: {constant(equality.bound)}}}"
+            return f". To observe a value, use condition(values={value}), or give a narrow interval around it"
+    return ""
+
+
+def _exponents(reals: int, degree: int) -> Iterator[tuple[int, ...]]:
+    """Yield the exponents of every monomial up to a total degree, by degree, with the first real's falling."""
+    for total in range(degree + 1 if reals else 1):
+        for pick in itertools.combinations_with_replacement(range(reals), total):
+            tick()
+            counts = Counter(pick)
+            yield tuple([counts[axis] for axis in range(reals)])
+
+
+def _monomial(names: Sequence[str], exponents: Sequence[int]) -> Term:
+    tick()
+    return multiply([power(real(name), k) for name, k in zip(names, exponents) if k])

@@ -1,0 +1,1 @@
+"""The file that a circuit is saved in. See docs/circuit-format.md."""

@@ -1,0 +1,218 @@
+"""The file that a circuit is saved in: a header, then sections of JSON, one to a line. See docs/circuit-format.md."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from fubini.circuits import encoding
+from fubini.circuits.builder import Builder
+from fubini.circuits.encoding import TermTable, decode_box, encode_box, pick, require
+from fubini.circuits.nodes import Convolution, Integral, Node
+from fubini.compiler.compilation import Compilation
+from fubini.compiler.prepare.problem import Problem
+from fubini.errors import FubiniError, ModelError
+from fubini.formats.model import Model
+from fubini.inference.engine import Engine
+from fubini.inference.solution import Exact, Options, Solution, Solve, Task
+from fubini.integration.functions import Number
+from fubini.integration.functions.values import decode_number, decode_value, encode_value
+from fubini.integration.precision import Precision
+from fubini.model.specification import Specification
+from fubini.model.terms import Term
+from fubini.model.variables import Variables, declare
+from fubini.recoin.fit import decode_fit, encode_fit
+from fubini.recoin.solution import Approximation
+from fubini.runtime.budget import begin
+from fubini.runtime.files import FilePath, as_path, write_atomically
+from fubini.runtime.workers import Spread
+from fubini.storage.validation import check_circuit, check_model, check_values
+
+VERSION = 1
+MAX_BYTES = 2**32
+_MAGIC = b"fubini-circuit "
+_MALFORMED = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError, ModelError
+_SECTIONS = ("summary", "terms", "model", "problem", "nodes", "values", "recoin")
+
+
+class Summary(NamedTuple):
+    """What a circuit can tell without being decoded."""
+
+    total: Number
+    width: int
+    method: str
+    exact: bool
+
+
+def summarise(solution: Solution, total: Number) -> Summary:
+    """Return the summary of a circuit whose integral is known."""
+    return Summary(total, solution.engine.root.width, solution.method, solution.task.options.exact)
+
+
+def is_circuit(path: FilePath) -> bool:
+    """Tell whether a file starts as a saved circuit does, or is named as one."""
+    with contextlib.suppress(OSError):
+        if as_path(path).is_file():
+            with as_path(path).open("rb") as file:
+                return as_path(path).suffix == ".fubini" or file.read(len(_MAGIC)) == _MAGIC
+    return False
+
+
+def save(path: FilePath, summary: Summary, solution: Solution) -> None:
+    """Write a circuit."""
+    begin("saving")
+    table, engine = TermTable(), solution.engine
+    rows, members = encoding.encode_nodes(engine.root, table)
+    sections = {
+        "summary": {**summary._asdict(), "total": encode_value(summary.total)},
+        "model": _encode_task(solution.task, table),
+        "problem": _encode_problem(engine, table),
+        "nodes": rows,
+        "values": _encode_values(engine, members),
+        "recoin": encode_fit(solution.fit, engine.levels.parameters) if isinstance(solution, Approximation) else None,
+        "terms": table.rows,
+    }
+    # The values of a large circuit weigh as much as the circuit, so no copy of them outlives its use.
+    lines = [json.dumps(sections.pop(name), separators=(",", ":")).encode() for name in _SECTIONS]
+    checksum = hashlib.sha256()
+    for line in lines:
+        checksum.update(line)
+        checksum.update(b"\n")
+    write_atomically(path, b"\n".join([b"%s%d %s" % (_MAGIC, VERSION, checksum.hexdigest().encode()), *lines, b""]))
+
+
+def _encode_task(task: Task, table: TermTable) -> dict[str, Any]:
+    model = task.model
+    return {
+        "support": table.number(model.support),
+        "weight": table.number(model.weight),
+        "bounds": encode_box(model.bounds),
+        "booleans": model.booleans,
+        "over": model.over,
+        "queries": list(map(table.number, model.queries)),
+        "observed": {name: table.number(value) for name, value in task.observed.items()},
+        "options": task.options._asdict(),
+    }
+
+
+def _encode_problem(engine: Engine, table: TermTable) -> dict[str, Any]:
+    problem, own = engine.problem, engine.compilation.own
+    return {
+        "factors": list(map(table.number, problem.factors)),
+        "box": encode_box(problem.box),
+        "sums": encode_box({name: own.box[name] for name in own.sums.values()}),
+        "booleans": problem.booleans,
+        "narrow": engine.compilation.narrow,
+        "definitions": {name: table.number(term) for name, term in problem.definitions.items()},
+    }
+
+
+def _encode_values(engine: Engine, members: list[Node]) -> dict[str, Any]:
+    """Keep the integrals. The products and sums between them are quick to form again, and as large."""
+    values = engine.levels.lowest.upward.values
+    kept = [
+        (i, values[node])
+        for i, node in enumerate(members)
+        if node in values and isinstance(node, Integral | Convolution)
+    ]
+    return {"level": engine.levels.first, "rows": [[i, row] for i, value in kept if (row := encode_value(value))]}
+
+
+class SavedCircuit:
+    """A file whose checksum holds. Only its summary is decoded at once, which is all that its integral needs."""
+
+    def __init__(self, path: FilePath) -> None:
+        self.path = as_path(path)
+        header, body = self._read()
+        if not header.startswith(_MAGIC):
+            raise FubiniError(f"{self.path} is not a saved circuit; fubini.read opens model files")
+        version, _, checksum = header.removeprefix(_MAGIC).strip().partition(b" ")
+        if version.isdigit() and int(version) > VERSION:
+            raise FubiniError(
+                f"{self.path} has format version {int(version)}, which is newer than this Fubini's ({VERSION}): upgrade"
+            )
+        body = body.replace(b"\r\n", b"\n")  # as a checkout on Windows leaves it
+        if version != b"%d" % VERSION or checksum != hashlib.sha256(body).hexdigest().encode():
+            raise FubiniError(f"{self.path} is truncated or corrupted: its checksum does not match")
+        with self._decoding():
+            self._lines = dict(zip(_SECTIONS, body.splitlines(), strict=True))
+            self.summary = _decode_summary(json.loads(self._lines["summary"]))
+
+    def _read(self) -> tuple[bytes, bytes]:
+        try:
+            with self.path.open("rb") as file:
+                header = file.readline(128)
+                if self.path.stat().st_size > MAX_BYTES:
+                    raise FubiniError(f"{self.path} is above the limit of {MAX_BYTES >> 30} GiB")
+                return header, file.read() if header.startswith(_MAGIC) else b""
+        except OSError as error:
+            raise FubiniError(f"cannot read {self.path}: {error.strerror}") from None
+
+    @contextlib.contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except _MALFORMED as error:
+            raise FubiniError(f"{self.path} is corrupted: {error}") from None
+
+    def solution(self, spread: Spread, solve: Solve) -> Solution:
+        """Decode the rest."""
+        begin("loading")
+        with self._decoding():
+            solution = _decode_solution({name: json.loads(line) for name, line in self._lines.items()}, spread, solve)
+            require(summarise(solution, self.summary.total) == self.summary, "its summary is of another circuit")
+            return solution
+
+
+def _decode_summary(data: dict[str, Any]) -> Summary:
+    match data:
+        case {"total": total, "width": int(width), "method": "exact" | "recoin" as method, "exact": bool(exact)}:
+            return Summary(decode_number(total), width, method, exact)
+    raise ValueError("its summary is malformed")
+
+
+def _decode_solution(data: dict[str, Any], spread: Spread, solve: Solve) -> Solution:
+    terms = encoding.decode_terms(data["terms"])
+    task, problem = _decode_task(data["model"], terms), _decode_problem(data["problem"], terms)
+    sums = decode_box(data["problem"]["sums"])
+    require(sums.keys().isdisjoint(problem.variables), "a sum has the name of a real")
+    builder, box = Builder(problem.variables | declare(sums)), problem.box | sums
+    members = encoding.decode_nodes(data["nodes"], terms, builder)
+    fit, parameters = decode_fit(data["recoin"], box) if data["recoin"] else (None, {})
+    known = {pick(members, i): decode_value(row, box) for i, row in data["values"]["rows"]}
+    check_model(task, problem, fit)
+    check_circuit(problem, box, members, parameters)
+    accuracies = Precision(task.options.tolerance).accuracies
+    check_values(known, pick(accuracies, first := data["values"]["level"]))
+    compilation = Compilation(problem, builder, members[-1], bool(data["problem"]["narrow"]))
+    engine = Engine(compilation, task.options.tolerance, spread, parameters=parameters, known=known, first=first)
+    return Approximation(task, engine, solve, fit) if fit else Exact(task, engine, solve)
+
+
+def _decode_options(data: dict[str, Any]) -> Options:
+    options = Options(**data)
+    require(all(n is None or (type(n) is int and n >= 0) for n in options[1:]), "an option is not a whole number")
+    return options
+
+
+def _decode_task(data: dict[str, Any], terms: list[Term]) -> Task:
+    support, weight, *queries = [pick(terms, number) for number in (data["support"], data["weight"], *data["queries"])]
+    over = None if data["over"] is None else tuple(data["over"])
+    model = Model.of(
+        Specification(support, weight, _decode_variables(data["bounds"], data["booleans"]), over, tuple(queries))
+    )
+    observed = {name: pick(terms, number) for name, number in data["observed"].items()}
+    return Task(model, observed, _decode_options(data["options"]))
+
+
+def _decode_variables(box: dict[str, Any], booleans: list[str]) -> Variables:
+    declared = declare(decode_box(box), booleans)
+    require(len(declared) == len(box) + len(booleans) and all(type(x) is str for x in declared), "a name is not unique")
+    return declared
+
+
+def _decode_problem(data: dict[str, Any], terms: list[Term]) -> Problem:
+    factors = tuple([pick(terms, number) for number in data["factors"]])
+    definitions = {name: pick(terms, number) for name, number in data["definitions"].items()}
+    return Problem(factors, _decode_variables(data["box"], data["booleans"]), definitions)
