@@ -10,7 +10,8 @@ from fubini.model.ranges import form_range
 from fubini.model.variables import Real, Variables
 from fubini.runtime.walk import in_groups
 
-_FAN_IN = (8, 2)  # of products of numbers, and of functions of one real
+# Of products of numbers, which are cheaper than their nodes, and of functions of one real, which are dearer.
+_FAN_IN = (8, 2)
 
 
 class Builder:

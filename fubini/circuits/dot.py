@@ -5,7 +5,7 @@ from fubini.model.arithmetic import linear
 from fubini.model.printing import show
 from fubini.runtime.budget import tick
 
-_LONGEST_LABEL = 48
+_LONGEST_LABEL = 48  # characters, so that one long polynomial does not stretch the whole picture
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})  # Graphviz reads HTML entities in any label
 
 _LEAF = 'shape=box, fillcolor="#f2f2f2"'

@@ -11,6 +11,7 @@ from fubini.runtime.budget import tick
 _TIE_COST = 4  # a real in a function's scope costs about as much as this many decided variables
 _NEW_TIE_COST = 16  # of summing out a Boolean before the reals that it would tie
 _MAX_LINKED = 5  # a factor over more variables is decided along the order, and does not shape it
+# Reals of a long sum that are kept together in the order; a longer one's clique would hide the rest.
 _MAX_SUM_LINKED = 12
 _CHEAP = 7  # an order whose steps cost no more is not worth improving
 _CORE_SIZES = range(13, 1000)  # a smaller core has no bad order, and minimum fill is too slow on a larger one
@@ -46,7 +47,11 @@ class _Graph:
                 neighbours.discard(v)
 
     def cost(self, v: int) -> float:
-        """Return about the logarithm of the work of eliminating a variable now."""
+        """Return about the logarithm of the work of eliminating a variable now.
+
+        It is the number of neighbours, where a real counts each tied one as `_TIE_COST`. A Boolean whose removal would
+        tie reals together pays `new_tie_cost` more.
+        """
         tied, degree = self.tied[v], len(self.linked[v])
         if v < self.reals:
             return degree + (_TIE_COST - 1) * len(tied)

@@ -19,7 +19,7 @@ from fubini.model.ranges import frame
 from fubini.model.rewriting import substitute
 from fubini.model.terms import Add, Atom, Box, Form, Ite, Monomial, Polynomial, Power, Term
 
-_MAX_CARRIED_BOOLEANS = 4
+_MAX_CARRIED_BOOLEANS = 4  # in a tight factor, which can leave 2**n different residuals for the cache to tell apart
 
 
 def is_open(factor: Term) -> bool:

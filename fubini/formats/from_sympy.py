@@ -18,7 +18,7 @@ from fubini.model.logic import disjoin, ite, negate, truth
 from fubini.model.numbers import rational
 from fubini.model.terms import TRUE, Term
 
-MAX_SERIES = 100_000
+MAX_SERIES = 100_000  # terms of a sum or a product over a range, each of which is written out
 
 _Node: TypeAlias = tuple[Any, bool]
 """An expression, and whether it stands where a formula must: a sympy symbol has no type of its own."""

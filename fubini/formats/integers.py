@@ -21,7 +21,7 @@ from fubini.model.printing import show
 from fubini.model.terms import FALSE, TRUE, Add, Ite, Mul, Power, Term, value_arguments
 from fubini.runtime.walk import postorder
 
-MAX_CASES = 10_000
+MAX_CASES = 10_000  # pairs of values of two operands, each of which becomes a branch
 
 _Cases: TypeAlias = dict[fmpq, Term]
 """The values of an expression, each with the condition under which it takes that value."""

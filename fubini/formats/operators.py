@@ -18,7 +18,7 @@ from fubini.model.terms import Ite, Term
 
 Source = TypeVar("Source")
 
-MAX_DISTINCT = 1_000
+MAX_DISTINCT = 1_000  # operands, which make a constraint for each pair: half a million at this limit
 _ANY = sys.maxsize
 _MINUS_ONE = fmpq(-1)
 _TRANSCENDENTAL = {"exp", "log", "ln", "sqrt", "sin", "cos", "tan", "tanh", "erf", "floor", "ceil", "ceiling"}

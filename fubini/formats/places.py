@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from fubini.errors import ModelError
 
-MAX_NESTING = 1_000_000
+MAX_NESTING = 1_000_000  # levels: no reader recurses, so this only bounds the memory of a file of open brackets
 
 
 def too_deep() -> ModelError:

@@ -15,7 +15,7 @@ from fubini.model.printing import Layout
 from fubini.model.terms import Term
 
 _OPERATORS = terms.Not, terms.And, terms.Or, terms.Ite, terms.Add, terms.Mul, terms.Power
-_SPELT_OUT = 16
+_SPELT_OUT = 16  # the highest power that is written as a product, which any reader takes, but which grows with it
 _SIMPLE_SYMBOL = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
 _RESERVED = {"_", "as", "exists", "forall", "let", "match", "par", "assert", "echo", "exit", "pop", "push", "reset"}
 

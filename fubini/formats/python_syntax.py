@@ -20,9 +20,9 @@ _CHAINED = {
     **dict.fromkeys("+-", (3, ") + (0 ")),
     **dict.fromkeys("*/", (4, ") * (1 ")),
 }
-_LEVELS = 5
+_LEVELS = 5  # of precedence among the chained operators
 _SEPARATORS = {"and", "or", "not", "if", "else", "<", ">", "=", "!", ","}
-_GROUP = 50
+_GROUP = 50  # operators of a chain in one bracket, since Python's parser nests a level for each and limits the depth
 
 
 class Syntax:

@@ -18,7 +18,7 @@ from fubini.model.numbers import NUMERAL, parse_number
 from fubini.model.terms import FALSE, TRUE, Term
 from fubini.runtime.walk import Recursion, run
 
-MAX_EXPANSION = 5_000_000
+MAX_EXPANSION = 5_000_000  # tokens: functions that each call the last twice expand exponentially
 
 _OPERATORS = {
     "not": operators.NOT,

@@ -21,7 +21,7 @@ from fubini.runtime.files import MAX_TEXT_BYTES
 
 DomainSpelling: TypeAlias = Literal["wmpy", "pywmi"]
 
-_BOUND_SCALE = 10**17
+_BOUND_SCALE = 10**17  # a bound with no exact decimal is rounded outward to 17 places, as many as a double has digits
 _SHARE_ABOVE = 2**21  # characters; a shorter script has no `define-fun`, which pywmi cannot read
 
 

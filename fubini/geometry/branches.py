@@ -11,6 +11,7 @@ from fubini.geometry.smt import Theory
 from fubini.model.ranges import form_range
 from fubini.model.terms import Atom, Box
 
+# A box has 2**d vertices and a cut visits all, so beyond this a linear program is cheaper.
 _MAX_DIMENSION_BY_VERTICES = 5
 
 

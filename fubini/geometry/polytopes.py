@@ -70,12 +70,17 @@ def coprime(row: Sequence[int]) -> tuple[int, ...]:
 
 @functools.lru_cache(maxsize=2**16)
 def _edges(mask: int) -> tuple[int, ...]:
+    """Return the edges at a vertex, each as the mask of its planes: all of the vertex's but one."""
     return tuple([mask ^ 1 << j for j in range(mask.bit_length()) if mask >> j & 1])
 
 
 @cached_if_small
 def split(polytope: Polytope, halfspace: Halfspace) -> tuple[Polytope | None, Polytope | None]:
-    """Return the parts inside and outside a halfspace, with None for a part that has no interior."""
+    """Return the parts inside and outside a halfspace, with None for a part that has no interior.
+
+    An edge from a vertex u with the slack s >= 0 to a vertex v with the slack t < 0 meets the plane at `s * v - t * u`,
+    in homogeneous coordinates. Two vertices share an edge if they share all their planes but one.
+    """
     halfspaces, vertices, masks = polytope.halfspaces, polytope.vertices, polytope.masks
     slacks = [sum(map(mul, halfspace, vertex)) for vertex in vertices]
     if min(slacks) >= 0:

@@ -26,7 +26,10 @@ class Constraint(NamedTuple):
 
 
 def constraint_of(atom: Atom, holds: bool, box: Box) -> Constraint:
-    """Return the open side of an atom's hyperplane on which it holds, or fails."""
+    """Return the open side of an atom's hyperplane on which it holds, or fails.
+
+    With `x = low + (high - low) * u` for each real, that is `bound - form(x) > 0` or its opposite, in integers.
+    """
     offset = atom.bound - sum([a * box[name][0] for name, a in atom.form])
     slopes = [a * (box[name][0] - box[name][1]) for name, a in atom.form]
     scale = math.lcm(int(offset.q), *[int(a.q) for a in slopes]) * (1 if holds else -1)
@@ -68,7 +71,11 @@ class Tableau:
         return Tableau(rows, columns, spreads, self.mirrored.copy(), scale)
 
     def restore(self) -> bool | None:
-        """Move to a vertex that violates nothing. Return whether there is one, or None if that takes too long."""
+        """Move to a vertex that violates nothing. Return whether there is one, or None if that takes too long.
+
+        Each step takes a violated row, and pivots on the column that can raise it most: the greatest entry times
+        spread. If no entry is positive the row can never reach zero, which proves the cell empty.
+        """
         for _ in range(_MAX_STEPS):
             if (violated := self._violated()) is None:
                 return True
@@ -92,7 +99,11 @@ class Tableau:
         return None
 
     def _pivot(self, leaving: Unknown, j: int) -> None:
-        """Exchange a row's variable with column j, in which its entry is positive."""
+        """Exchange a row's variable with column j, in which its entry is positive.
+
+        The row is solved for that column. Any other row with the entry a there becomes
+        `(pivot * row + a * solved) / d`, a division that is exact, and the pivot is the new determinant.
+        """
         solved = [-entry for entry in self._current(*self.rows.pop(leaving))]
         pivot, solved[2 + j] = -solved[2 + j], self.determinant
         for variable, (d, row) in self.rows.items():

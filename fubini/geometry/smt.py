@@ -22,10 +22,10 @@ Literal: TypeAlias = tuple[Atom, bool]
 
 _MAX_TRANSLATIONS = 20_000  # before a thread's context is replaced, which is what frees its memory
 _MAX_SIMPLEX_SIZE = 400  # coefficients, and 4 more for each literal; the tableau is dense
-_MAX_TABLEAUX = 1000
+_MAX_TABLEAUX = 1000  # kept as starting points, before all are dropped to bound the memory
 _QUICK_STEPS = 20_000  # of Z3's, which usually take some 10 ms: beside them a thread of its own costs a check little
 _SHORT_BITS = 24  # of a coefficient, up to which those steps took 0.2 s at worst, on dense systems
-_UNLIMITED = 2**32 - 1
+_UNLIMITED = 2**32 - 1  # the greatest unsigned integer, which Z3 reads as no limit
 
 
 class _PerThread(threading.local):

@@ -22,7 +22,10 @@ class NegativeMass(MassError):
 
 
 def choose(weights: Array, generator: Random) -> Array:
-    """Return for each row a column, in proportion to its weight."""
+    """Return for each row a column, in proportion to its weight.
+
+    That is the first column at which the running total exceeds a uniform share of the whole.
+    """
     totals = weights.cumsum(axis=1)
     targets = generator.random(len(weights)) * totals[:, -1]
     return np.minimum((totals <= targets[:, None]).sum(axis=1), weights.shape[1] - 1)  # type: ignore[no-any-return]
@@ -47,7 +50,10 @@ def _scaled(logs: list[Array]) -> tuple[Array, Array]:
 
 
 def log_sum(logs: list[Array]) -> Array:
-    """Return the signed logarithm of a sum."""
+    """Return the signed logarithm of a sum.
+
+    That is `peak + log(sum(sign * exp(log - peak)))` with the greatest logarithm as the peak, so nothing overflows.
+    """
     terms, peak = _scaled(logs)
     return signed_log(terms.sum(axis=0)) + peak
 

@@ -8,9 +8,9 @@ from flint import fmpq
 from fubini.errors import ModelError
 from fubini.model.terms import Add, Monomial, Mul, Parameter, Polynomial, Power, Term, intern, shared, variables
 
-MAX_POWER_DEGREE = 10_000
-MAX_DEGREE = 1_000_000
-MAX_NUMBER_BITS = 1_000_000
+MAX_POWER_DEGREE = 10_000  # of a power: a few characters could otherwise ask for a polynomial that no memory holds
+MAX_DEGREE = 1_000_000  # of a product, which is left unexpanded, and so may be far higher
+MAX_NUMBER_BITS = 1_000_000  # repeated squaring doubles them, and FLINT cannot be interrupted within one product
 
 _UNIT, _NOTHING = fmpq(1), fmpq(0)
 

@@ -18,12 +18,13 @@ Array: TypeAlias = NDArray[Any]
 Columns: TypeAlias = Mapping[str, Array]
 Random: TypeAlias = "np.random.Generator"
 
-EPSILON = 2.0**-52
+EPSILON = 2.0**-52  # the gap between 1 and the next double
 TINY = 1e-290  # near it, floats begin to lose digits
-MAX_DIGITS = 300_000
-MAX_EXPONENT = 10_000
+MAX_DIGITS = 300_000  # of a numeral, which keeps it within the million bits allowed to any number
+MAX_EXPONENT = 10_000  # far beyond any float, while a short numeral such as 1e999999999 cannot fill the memory
 
 NUMERAL = re.compile(r"(?:\+|(-))?(?=\.?\d)(\d*)(?:/(\d+)|(?:\.(\d*))?(?:[eE]([-+]?\d+))?)", re.ASCII)
+# Enough for the decimals that floats print, which are most numerals.
 _POWERS_OF_TEN = [fmpz(10) ** k for k in range(32)]
 
 
@@ -94,12 +95,18 @@ def binary_value(value: Any) -> fmpq:
 
 
 def magnitude(value: fmpq) -> int:
-    """Return about the binary logarithm of a rational that is not zero."""
+    """Return about the binary logarithm of a rational that is not zero.
+
+    It is the bits of the numerator less those of the denominator, so `2**(m - 1) < |value| < 2**(m + 1)`.
+    """
     return int(value.p.bit_length() - value.q.bit_length())
 
 
 def logarithm(value: fmpq) -> float:
-    """Return the natural logarithm of a rational of any size that is not negative."""
+    """Return the natural logarithm of a rational of any size that is not negative.
+
+    Near one it is `log1p(value - 1)`, with the difference exact. Beyond floats it is `log(value / 2**k) + k * log(2)`.
+    """
     if not value:
         return -math.inf
     if abs(value - 1) < fmpq(1, 2):
@@ -117,7 +124,10 @@ def nearest_float(value: fmpq) -> float:
 
 
 def rounded(values: Any, dtype: Any = "float64") -> Array:
-    """Round rationals. Raise `Imprecise` if one is too large for a float."""
+    """Round rationals. Raise `Imprecise` if one is too large for a float.
+
+    A float wider than a double is the sum of two doubles: the nearest one, and the nearest to what that leaves.
+    """
     exact = np.asarray(values, object)
     try:
         result = exact.astype(float)

@@ -66,7 +66,10 @@ def _shape(polynomial: Any) -> tuple[list[int], int, int]:
 
 
 def substituted(polynomial: fmpq_mpoly, images: dict[int, fmpq_mpoly]) -> fmpq_mpoly:
-    """Replace some axes by polynomials, of which none has another of those axes."""
+    """Replace some axes by polynomials, of which none has another of those axes.
+
+    A large polynomial goes by Horner's rule on each axis, `p <- p * image + coefficient`, which heeds the budget.
+    """
     axes = polynomial.context().gens()
     if len(polynomial) <= _FEW_TERMS and polynomial.total_degree() * len(axes) <= 64:
         return polynomial.compose(*[images.get(i, x) for i, x in enumerate(axes)])

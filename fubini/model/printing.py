@@ -12,7 +12,7 @@ from fubini.model.arithmetic import linear
 from fubini.model.numbers import decimal_text
 from fubini.model.terms import Term
 
-MAX_SHOWN = 1_000_000
+MAX_SHOWN = 1_000_000  # characters: a term with shared parts can be exponentially long when written out
 
 Layout: TypeAlias = Sequence[str | Term]
 """The text of one term, with its subterms still to be written."""

@@ -76,7 +76,10 @@ def _product(parts: list[Interval]) -> Interval:
 
 
 def form_range(form: Iterable[tuple[str, int]], box: dict[str, tuple[fmpq, fmpq]]) -> tuple[fmpq, fmpq]:
-    """Return the least and the greatest value of a linear form on a box."""
+    """Return the least and the greatest value of a linear form on a box.
+
+    Each is at a corner: the least takes a real's low end where its coefficient is positive, and else its high end.
+    """
     least = greatest = fmpq(0)
     for name, a in form:
         low, high = box[name] if a > 0 else box[name][::-1]

@@ -11,7 +11,7 @@ from fubini.model.numbers import Array
 from fubini.plots.figures import Axes, axes_or_new, label
 from fubini.plots.tracing import Span, coarse_to_fine, padded, span_of_mass
 
-_PIXELS = 512
+_PIXELS = 512  # on each axis, about as many as the default figure shows; each column conditions the circuit once
 _PATIENCE, _PATIENCE_PER_COLUMN = 1.5, 0.05  # seconds, for `coarse_to_fine`
 
 

@@ -13,12 +13,12 @@ Span: TypeAlias = tuple[float, float]
 
 _PATIENCE = 2.0  # seconds after which a costly function is refined no further
 _FEWEST, _EVEN, _MOST = 32, 512, 20_000  # intervals: at first, evenly spaced, and in all
-_STEEP = 0.01  # of the function's height, between neighbouring points
+_STEEP = 0.01  # of the function's height between neighbouring points, beyond which a line would look broken
 _SHARP = 1e-10  # of the span: a rise within so little is a jump
 _NO_TAIL, _THIN_TAIL = 1e-9, 0.005  # the mass that a picture may leave out at each end
-_SPIKE = 0.15  # of a span
+_SPIKE = 0.15  # of a span: if the bulk of the mass fills less, the thin tails are cut so that its shape shows
 _MARGIN = 1 / 30  # of a span, which puts its ends between pixels
-_ZOOM_FROM = 0.8  # the share of a span that the mass must fill
+_ZOOM_FROM = 0.8  # the share of a span that the mass must fill, for one more zoom not to be worth its evaluations
 
 
 def span_of_mass(cdf: Plotted, bounds: Span) -> Span:
@@ -29,6 +29,7 @@ def span_of_mass(cdf: Plotted, bounds: Span) -> Span:
 
 
 def _between_tails(cdf: Plotted, bounds: Span, tail: float) -> Span:
+    """Return about where a cdf lies between `tail` and `1 - tail`, by zooming in on an even grid."""
     low, high = bounds
     for _ in range(64):
         points = np.linspace(low, high, _FEWEST + 1)

@@ -11,7 +11,7 @@ from fubini.errors import FubiniError, ModelError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
-MAX_TEXT_BYTES = 2**28
+MAX_TEXT_BYTES = 2**28  # a model takes many times its text in memory, and a device may never end
 
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d{1,9})", re.ASCII)
 _MAX_LINKS = 40  # as many as Linux follows

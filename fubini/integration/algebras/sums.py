@@ -87,7 +87,11 @@ def fuse(algebra: Algebra, node: Integral) -> Fusion | None:
 
 
 def _integrate_sum(algebra: Algebra, summands: Sequence[Summand], weight: Univariate) -> fmpq | None:
-    """Return the integral of a weight on a sum without forming the sum's density, or None if that is no cheaper."""
+    """Return the integral of a weight on a sum without forming the sum's density, or None if that is no cheaper.
+
+    With p the density of the sum, the integral of `weight(s) * p(s)` is the density at zero of the sum less s, where s
+    is one more summand that has the weight as its density.
+    """
     exact = _exact([*summands, (-1, weight)])
     if not exact:
         return None
@@ -104,7 +108,10 @@ def _integrate_sum(algebra: Algebra, summands: Sequence[Summand], weight: Univar
 
 
 def _partial_sums(algebra: Algebra, summands: Sequence[Summand]) -> list[Univariate]:
-    """Return the densities of the first summand, of the sum of the first two, and so on, as functions of `_BEFORE`."""
+    """Return the densities of the first summand, of the sum of the first two, and so on, as functions of `_BEFORE`.
+
+    A summand `a * x` with the density f takes p to the integral over t of `p(t) * f((s - t) / a) / |a|`.
+    """
     a, first = summands[0]
     densities: list[Any] = [algebra.multiply(first.stretched(fmpq(a)).renamed(_BEFORE), fmpq(1, abs(a)))]
     for summand in summands[1:]:
@@ -120,7 +127,11 @@ def _partial_sums(algebra: Algebra, summands: Sequence[Summand]) -> list[Univari
 
 
 def draw(algebras: Sequence[Algebra], summands: Sequence[Summand], totals: Array, generator: Random) -> list[Array]:
-    """Draw the partial sums backwards from their totals, in ever finer algebras. Return the reals, or NaN."""
+    """Draw the partial sums backwards from their totals, in ever finer algebras. Return the reals, or NaN.
+
+    Given the sum s, the sum t before its last summand has a density in proportion to `p(t) * f((s - t) / a)`, and that
+    summand's real is `(s - t) / a`.
+    """
     sums = functools.cache(lambda grade: _partial_sums(algebras[grade], summands[:-1]))
     rows, after, drawn = np.arange(len(totals)), totals, [np.full(len(totals), np.nan) for _ in summands]
     for index in reversed(range(1, len(summands))):

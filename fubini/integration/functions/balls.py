@@ -25,6 +25,7 @@ class Ball(Function):
     is_exact, names = False, ()
 
     def __init__(self, digits: int, error: int, exponent: int) -> None:
+        """Keep `_BITS` digits. Dropping the rest adds two units of error: one for each number that is floored."""
         if (excess := (abs(digits) | error).bit_length() - _BITS) > 0:
             digits, error, exponent = digits >> excess, (error >> excess) + 2, exponent + excess
         self.digits, self.error, self.exponent = digits, error, exponent
@@ -47,6 +48,7 @@ class Ball(Function):
         return Ball(-self.digits, self.error, self.exponent)
 
     def __add__(self, other: "Ball | fmpq | int") -> "Ball":
+        """Return a sum, whose error is the sum of the errors."""
         high, low = self, other if isinstance(other, Ball) else Ball.around(other)
         if not high or not low:
             return high or low
@@ -63,6 +65,7 @@ class Ball(Function):
         return -self + other
 
     def __mul__(self, other: "Ball | fmpq | int") -> "Ball":
+        """Return a product, whose error is `da * (|b| + db) + db * |a|`."""
         other = other if isinstance(other, Ball) else Ball.around(other)
         error = self.error * (abs(other.digits) + other.error) + other.error * abs(self.digits)
         return Ball(self.digits * other.digits, error, self.exponent + other.exponent)

@@ -57,7 +57,10 @@ class Enclosure(Function):
 
 
 def enclose(value: Any) -> Enclosure:
-    """Return a value as an enclosure. Raise `Imprecise` if it is seen to be negative, where errors could cancel."""
+    """Return a value as an enclosure. Raise `Imprecise` if it is seen to be negative, where errors could cancel.
+
+    A value within e of f gets the centre f and the upper bound `f + 2 * e`. An exact value is its own bound.
+    """
     if isinstance(value, Enclosure):
         return value
     if _dips(value):
@@ -89,7 +92,11 @@ def _dips(value: Unrounded | Ball | Curve) -> bool:
 
 
 def release(enclosure: Enclosure, accuracy: Accuracy) -> fmpq | Ball | Curve | Enclosure:
-    """Return an enclosure of fewer than two reals as a number or a curve."""
+    """Return an enclosure of fewer than two reals as a number or a curve.
+
+    Its value is `centre`, and its error `upper - centre`, which is rounded to three digits only. One of more reals is
+    returned as it is.
+    """
     centre, upper = enclosure.centre, enclosure.upper
     if isinstance(centre, fmpq) and isinstance(upper, fmpq):
         return centre if centre == upper else Ball.around(centre, abs(upper - centre))

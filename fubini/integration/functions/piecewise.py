@@ -120,6 +120,7 @@ class Piecewise(Univariate):
         return Piecewise(self.name, self.points, [polynomial * factor for polynomial in self.polynomials])
 
     def stretched(self, factor: fmpq) -> "Piecewise":
+        """Move each breakpoint to `factor * point`, and compose each polynomial with `y / factor`."""
         inverse, order = fmpq_poly([0, 1 / factor]), 1 if factor > 0 else -1
         points = [point * factor for point in self.points]
         return Piecewise(self.name, points[::order], [polynomial(inverse) for polynomial in self.polynomials[::order]])
@@ -166,6 +167,7 @@ class Piecewise(Univariate):
         return self.polynomials[bisect_right(self.points, point, 1, len(self.polynomials)) - 1](point)
 
     def integral(self, low: fmpq | None = None, high: fmpq | None = None) -> fmpq:
+        """Return the sum of `P(end) - P(start)` over the pieces, where P is an antiderivative of each."""
         if low is not None and high is not None:
             return self.cumulative(high) - self.cumulative(low)
         total = fmpq(0)

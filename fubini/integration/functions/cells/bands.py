@@ -69,6 +69,7 @@ def bands(polygon: Polytope, axis: int) -> list[Band]:
 
 @functools.lru_cache(maxsize=256)
 def _side(a: int, b: int, constant: int) -> Side:
+    """Return the line `a * x + b * y + constant = 0`, for an a that is not zero."""
     return Side((a, b, constant) if a > 0 else (-a, -b, -constant), fmpq(-b, a), fmpq(-constant, a))
 
 
@@ -84,7 +85,15 @@ def _by_power(polynomial: fmpq_mpoly, axis: int) -> dict[int, fmpq_poly]:
 
 
 def exact_message(kernel: Cells, function: Piecewise) -> Piecewise:
-    """Return the integral over x of `kernel(x, y) * function(x)`."""
+    """Return the integral over x of `kernel(x, y) * function(x)`.
+
+    On a band the kernel is the sum of `w[j](y) * x**j`. With F[j] an antiderivative of `x**j * function(x)`, the band
+    adds
+
+        sum over j of w[j](y) * (F[j](upper(y)) - F[j](lower(y))),
+
+    which is a polynomial in y until a side crosses a breakpoint of the function.
+    """
     axis, primitives = kernel.names.index(function.name), _Primitives(function)
     jumps = []
     for polygon, polynomial in kernel.terms:

@@ -69,6 +69,7 @@ class Cells(Function):
         return [Patch(*term) for term in self.overlaid().terms]
 
     def logs(self, columns: Columns) -> Array:
+        """Evaluate in floats, and again in rationals where the error may exceed `DRAW_TOLERANCE` of the value."""
         points = np.array([columns[name] for name in self.names])
         logs = np.full(points.shape[1], -np.inf, complex)
         for patch in self.patches():
@@ -108,7 +109,10 @@ class Cells(Function):
         return Cells(box, self.widened(box).terms + other.widened(box).terms)
 
     def times(self, other: "Cells") -> "Cells":
-        """Return a product."""
+        """Return a product.
+
+        Each pair of terms, p on P and q on Q, gives `p * q` on the intersection of P and Q.
+        """
         if len(other.terms) > len(self.terms):
             return other.times(self)
         box = self.box | other.box
@@ -138,7 +142,14 @@ class Cells(Function):
         return Cells(wide.box, terms, self.disjoint)
 
     def integrate(self, name: str) -> "Cells":
-        """Integrate one real out: each facet that bounds it casts the antiderivative there onto its shadow."""
+        """Integrate one real out: each facet that bounds it casts the antiderivative there onto its shadow.
+
+        With P an antiderivative along the real, and a facet written as `x = h(y)`, a term becomes
+
+            sum over upper facets of P(h(y), y) - sum over lower facets of P(h(y), y),
+
+        each on the projection of its facet. The results overlap.
+        """
         axis = self.names.index(name)
         box = {other: bounds for other, bounds in self.box.items() if other != name}
         whole = cuboid(sorted(box), box)
@@ -165,6 +176,7 @@ class Cells(Function):
 
 
 def _slab(low: fmpq, high: fmpq, axis: int, dimension: int) -> tuple[Halfspace, Halfspace]:
+    """Return the two halfspaces that keep one axis between `low` and `high`."""
     before, after = (0,) * axis, (0,) * (dimension - axis - 1)
     return (*before, int(low.q), *after, -int(low.p)), (*before, -int(high.q), *after, int(high.p))
 
@@ -201,6 +213,7 @@ def _restricted(polynomial: fmpq_mpoly, plane: Halfspace, axis: int) -> fmpq_mpo
 
 @functools.lru_cache(maxsize=2**10)
 def _on_plane(plane: Halfspace, axis: int) -> tuple[fmpq_mpoly_ctx, dict[int, int], fmpq_mpoly]:
+    """Return the ring of the other axes, their numbers in it, and the value of this axis on a plane."""
     ring = context(len(plane) - 1)
     others = [i for i in range(len(plane) - 1) if i != axis]
     level = sum([plane[i] * ring.gen(i) for i in others], ring.constant(plane[-1])) / -plane[axis]

@@ -25,14 +25,19 @@ from fubini.model.numbers import Array, Columns, Random, binary_value
 from fubini.model.polynomials import univariate
 from fubini.runtime.budget import tick
 
-_FEW_ROWS = 12
-_MAX_CLOSE_UPS = 8
+_FEW_ROWS = 12  # left open, which are drawn in rationals rather than pay for a finer table
+_MAX_CLOSE_UPS = 8  # halvings of the rows, each of which doubles the sets of patches to make
 _HOPELESS = 64  # lost rows, after which the rest are not worth trying
 _LAST_RESORT = 1e-3  # of a curve that has no finer twin; its errors average to those of the whole integral
 
 
 def draw_alone(density: Univariate, count: int, generator: Random) -> Array:
-    """Draw from a function of one real."""
+    """Draw from a function of one real.
+
+    A draw solves `F(x) = u * F(high)` for a uniform u, where F is the integral from the lower bound, on the first table
+    whose total is within `DRAW_TOLERANCE`. Raises `NegativeMass` if the function changes sign, and `Imprecise` if no
+    table is fine enough.
+    """
     for table in density.tables():
         if table.dips():
             raise NegativeMass
@@ -43,7 +48,10 @@ def draw_alone(density: Univariate, count: int, generator: Random) -> Array:
 
 
 def draw_given(kernel: Cells, name: str, densities: Iterable[Univariate], given: Columns, generator: Random) -> Array:
-    """Draw a real from a kernel times a function of it, which comes in ever finer versions. NaN marks a failure."""
+    """Draw a real from a kernel times a function of it, which comes in ever finer versions. NaN marks a failure.
+
+    Given the others y, the density of x is in proportion to `kernel(x, y) * density(x)`.
+    """
     draws = _Draws(kernel.overlaid(), name, given, generator)
     versions = ((density, table) for density in densities for table in density.tables())
     rows = np.arange(len(draws.drawn))

@@ -20,7 +20,7 @@ from fubini.model.numbers import TINY, Array, Random
 from fubini.runtime.budget import tick
 
 _BLOCK = 2**16  # numbers in one array, so that it stays in the cache
-_MAX_TERMS = 2**21  # of a polynomial, over all the rows of a block
+_MAX_TERMS = 2**21  # of a polynomial, over all the rows of a block, which bounds the memory of evaluating it
 _LENGTH_TOLERANCE = 1e-4  # laxer than the rest, since the sample itself is rounded as coarsely as a fibre's ends
 
 
@@ -33,7 +33,12 @@ class Attempt(NamedTuple):
 
 
 def draw_on_fibres(patches: Sequence[Patch], table: Table, points: Array, axis: int, generator: Random) -> Attempt:
-    """Draw for each point that floats can be trusted with. A fibre too thin for them gives NaN."""
+    """Draw for each point that floats can be trusted with. A fibre too thin for them gives NaN.
+
+    A fibre is picked in proportion to the integral of `|polynomial * curve|` along it. Fibres come one at a time, and
+    one of mass m replaces the pick so far with probability m / (all the mass so far). A point is trusted if the errors
+    of its masses add up to less than `DRAW_TOLERANCE` of their total.
+    """
     count, largest = points.shape[1], max([patch.log_scale for patch in patches], default=0)
     tallies, met = np.zeros((5, count)), np.zeros(count, np.intp)
     chosen, pieces = np.full(count, -1), np.zeros(count, np.intp)

@@ -36,7 +36,11 @@ class Patch:
         return (self.planes[:, :-1] @ points + self.planes[:, -1:] >= 0).all(axis=0)  # type: ignore[no-any-return]
 
     def fibres(self, points: Array, axis: int) -> tuple[Array, Array]:
-        """Return the two ends of the cell along an axis, given the other coordinates, and their rounding errors."""
+        """Return the two ends of the cell along an axis, given the other coordinates, and their rounding errors.
+
+        A facet `a * x + slack(y) >= 0` limits x at `-slack(y) / a`: from below if a > 0, and from above if a < 0. The
+        ends are the tightest limits, and they are in the wrong order where the line misses the cell.
+        """
         normal, others = self.planes[:, axis], np.delete(self.planes, axis, axis=1)
         slacks = others[:, :-1] @ points + others[:, -1:]
         noise = (abs(others[:, :-1]) @ abs(points) + abs(others[:, -1:])) * EPSILON
@@ -50,7 +54,10 @@ class Patch:
         return np.array(ends), np.array(margins)
 
     def along(self, points: Array, axis: int | None) -> tuple[Array, Array]:
-        """Return at each point the coefficients of the powers of one axis, or the value; and their rounding error."""
+        """Return at each point the coefficients of the powers of one axis, or the value; and their rounding error.
+
+        The error is `8 * EPSILON` times the sum of the terms' sizes, so it shows how much they cancel.
+        """
         others = [i for i in range(len(self.centre)) if i != axis]
         terms = np.ones((len(self.coefficients), points.shape[1]))
         for i, coordinates in zip(others, points):

@@ -19,7 +19,7 @@ from fubini.model.terms import Interval
 from fubini.runtime.budget import tick
 
 _TWO = fmpq(2)
-_KEPT_BITS = 128
+_KEPT_BITS = 128  # of an exact coefficient before it is rounded: twice the digits of the widest float
 _TAYLOR_TERMS = 48  # twice the longest series that is kept
 _ROUNDINGS = 4  # of a coefficient: its numerator, its denominator, their quotient and the change of basis
 
@@ -34,7 +34,14 @@ def _together(
 
 
 def multiply(left: Curve, right: Curve | Monomials, accuracy: Accuracy) -> Curve:
-    """Return a product."""
+    """Return a product.
+
+    Both are evaluated at enough Gauss nodes to determine the product on each piece. With errors df and dg, its own is
+
+        (|f| + df) * dg + df * |g| + noise(f) * |g| + noise(g) * |f|,
+
+    where the last two terms are taken at their greatest on the piece.
+    """
 
     def sample(extra: Array) -> Draft:
         points, widths, ((f, i), (g, j)) = _together(left, right, extra, left.terms + right.terms - 1)
@@ -47,7 +54,10 @@ def multiply(left: Curve, right: Curve | Monomials, accuracy: Accuracy) -> Curve
 
 
 def add(left: Curve, right: Curve, accuracy: Accuracy) -> Curve:
-    """Return a sum."""
+    """Return a sum.
+
+    The values add, and so do the errors, at the greater of the two exponents.
+    """
     if not left.alive.any() or not right.alive.any():
         return left if left.alive.any() else right
     exponent = max(left.exponent, right.exponent)
@@ -73,7 +83,10 @@ def crop(curve: Curve, bounds: Interval, accuracy: Accuracy) -> Curve:
 
 
 def scale(curve: Curve, factor: Number) -> Curve:
-    """Return the product with a number that is not exactly zero."""
+    """Return the product with a number that is not exactly zero.
+
+    For a factor within r of m, the error df becomes `(|m| + r) * df + (r + eps * |m|) * |f|`.
+    """
     exponent = magnitude(abs(centre(factor)) + radius(factor))
     mid, rad = rounded([centre(factor) / _TWO**exponent, radius(factor) / _TWO**exponent], curve.dtype)
     series = curve.series * np.array([[mid], [abs(mid) + rad]])
@@ -117,7 +130,11 @@ def to_curve(name: str, breakpoints: Sequence[fmpq], pieces: Sequence[fmpq_poly]
 
 
 def _centred(polynomial: fmpq_poly, start: fmpq, end: fmpq, terms: int) -> tuple[list[Any], int]:
-    """Move a piece to [-1, 1]. Return its denominator, its first numerators, the size of the rest, and an exponent."""
+    """Move a piece to [-1, 1]. Return its denominator, its first numerators, the size of the rest, and an exponent.
+
+    That is `p((start + end) / 2 + t * (end - start) / 2)`. The coefficient of `t**k` is about
+    `numerators[k] / denominator * 2**exponent`, where the integers are cut to `_KEPT_BITS` so that floats hold them.
+    """
     tick()
     local = polynomial(fmpq_poly([start + end, end - start], 2))
     numerator, denominator = local.numer(), int(local.denom())

@@ -54,6 +54,7 @@ class Curve(Univariate):
         return self
 
     def rationals(self) -> tuple[list[fmpq_poly], list[fmpq_poly]]:
+        """Expand `2**exponent * sum(c[k] * T[k](t))` exactly, for `t = (2 * x - low - high) / (high - low)`."""
         basis = [fmpq_poly(fmpz_poly.chebyshev_t(k)) * fmpq(2) ** self.exponent for k in range(self.terms)]
         channels: tuple[list[fmpq_poly], list[fmpq_poly]] = [], []
         for low, high, both in zip(self.points, self.points[1:], self.series):
@@ -87,6 +88,7 @@ class Curve(Univariate):
         return Curve(self.name, self.points + offset, self.widths, self.series, self.exponent)
 
     def stretched(self, factor: fmpq) -> "Curve":
+        """Scale the breakpoints. A negative factor also mirrors each piece: `T[k](-t) = (-1)**k * T[k](t)`."""
         order = 1 if factor > 0 else -1
         points = (self.points * factor)[::order]
         series = self.series[::order] * order ** np.arange(self.terms)
@@ -123,6 +125,7 @@ class Curve(Univariate):
         return masses
 
     def integral(self, low: fmpq | None = None, high: fmpq | None = None) -> Ball:
+        """Add the masses of the whole pieces, and of the parts at each end. Nothing is subtracted."""
         if low is None or high is None:
             return self._ball(self.masses.sum(axis=0), len(self.masses))
         first, last = 0 if low == self.points[0] else self._piece(low), self._piece(high)
@@ -147,6 +150,7 @@ class Curve(Univariate):
         return bisect_right(self.points, point, 1, len(self.widths)) - 1
 
     def _part(self, piece: int, low: fmpq, high: fmpq) -> Array:
+        """Return the integral within one piece and its error, by a Gauss rule that is exact for the series."""
         start = self.points[piece]
         if low == start and high == self.points[piece + 1]:
             return self.masses[piece]  # type: ignore[no-any-return]
@@ -161,5 +165,6 @@ class Curve(Univariate):
         return part
 
     def _ball(self, total: Array, summands: int) -> Ball:
+        """Return a sum of n masses. Its rounding is taken as `eps * (sqrt(n) + 1)` of it, as for random errors."""
         rounding = abs(total[0]) * np.finfo(self.dtype).eps * (summands**0.5 + 1)
         return Ball.around(total[0], total[1] + rounding, self.exponent)

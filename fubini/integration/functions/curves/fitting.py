@@ -14,13 +14,14 @@ from fubini.integration.precision import Accuracy
 from fubini.model.numbers import Array
 from fubini.runtime.budget import tick
 
-_MAX_SPLITTINGS = 400
+_MAX_SPLITTINGS = 400  # rounds, enough to reach `FINEST` by `_cuts` alone; a fit that needs more does not converge
 FINEST = 1e-60  # of the whole range: a narrower piece keeps its error rather than be graded further
-_MAX_PIECES = 500_000
+_MAX_PIECES = 500_000  # of one curve, which bounds its memory; a draft with more is `Imprecise`
 _MAX_CUTS = 30_000  # a function that needs more is being split for its noise
-_MERGE_ROUNDS = 3
+_MERGE_ROUNDS = 3  # each can halve the pieces, and costs a fit of every pair that is left to try
 HEADROOM = 128  # the exponent of a curve's peak, so that it can follow a tail until an answer would underflow
 _WIDTHS = 1e-250, 1e250  # of pieces whose masses floats can hold
+# The shares of a piece at which it is cut towards a zero: geometric, as a power looks alike at each scale.
 _GRADING = np.array([fmpq(1, 8**k) for k in range(1, 13)], object)
 NO_POINTS = np.empty(0, object)
 
@@ -41,7 +42,12 @@ class Draft(NamedTuple):
 
 
 def fit(name: str, sample: Callable[[Array], Draft], accuracy: Accuracy) -> Curve:
-    """Return the curve of a function, given a way to sample it with some extra breakpoints."""
+    """Return the curve of a function, given a way to sample it with some extra breakpoints.
+
+    Since `|T[k]| <= 1`, keeping n terms of a series loses at most the sum of `|c[k]|` over k >= n. Pieces on which that
+    exceeds their allowance are split, and the function is sampled again. What is dropped, and the rounding, go into the
+    error. Raises `Imprecise` if floats cannot hold the function or splitting does not end.
+    """
     extra = NO_POINTS
     for attempt in range(_MAX_SPLITTINGS):
         tick()
@@ -76,6 +82,7 @@ def _to_tails(terms: int) -> Array:
 
 @functools.lru_cache(maxsize=64)
 def _probes(terms: int, dtype: Any) -> Array:
+    """Return the Chebyshev polynomials at even steps across a piece, more of them than a kept series has terms."""
     return chebyshev(np.linspace(-1, 1, 33, dtype=dtype), terms)
 
 
@@ -89,7 +96,11 @@ def _truncation(tails: Array, allowed: Array, limit: int, attempt: int) -> tuple
 
 
 def _allowance(series: Array, sizes: Array, peak: float, accuracy: Accuracy) -> Array:
-    """Return the error that one step may add on each piece, given bounds on the pieces."""
+    """Return the error that one step may add on each piece, given bounds on the pieces.
+
+    That is `tolerance * max(size, floor * peak)`. When graded, the size is the piece's least absolute value, and a step
+    may always add 1/256 of the error that the piece has already.
+    """
     floor = max(peak * accuracy.floor, peak / 2.0**HEADROOM * np.finfo(series.dtype).tiny ** 0.9)
     if not accuracy.graded:
         return np.maximum(sizes, floor) * accuracy.tolerance
@@ -120,6 +131,7 @@ def _cuts(drawn: Draft, unfit: Array, graded: bool) -> Array:
 
 
 def _normalised(name: str, drawn: Draft, series: Array, peak: float) -> Curve:
+    """Return the curve, scaled by a power of two so that its peak is near `2**HEADROOM`."""
     tiny = np.finfo(series.dtype).tiny * 1024  # covers underflow, and keeps a tiny piece apart from an empty one
     shift = max(int(np.frexp(max(peak, tiny))[1]) - HEADROOM, -1020)
     series *= np.ldexp(series.dtype.type(1), -shift)
@@ -128,7 +140,10 @@ def _normalised(name: str, drawn: Draft, series: Array, peak: float) -> Curve:
 
 
 def compress(curve: Curve, accuracy: Accuracy) -> Curve:
-    """Merge neighbouring pieces, so that a chain of messages does not double them at every step."""
+    """Merge neighbouring pieces, so that a chain of messages does not double them at every step.
+
+    Two pieces become one if a single series fits both within the smaller of their allowances.
+    """
     if len(curve.widths) <= accuracy.few_pieces:
         return curve
     series = np.zeros((len(curve.widths), 2, accuracy.terms), curve.dtype)
@@ -165,7 +180,11 @@ def _alternate(candidates: Array) -> Array:
 
 
 def _merge(pairs: Array, widths: Array, accuracy: Accuracy) -> tuple[Array, Array]:
-    """Fit one series to each pair of pieces by least squares. Return them, and what they add to the error."""
+    """Fit one series to each pair of pieces by least squares. Return them, and what they add to the error.
+
+    The coefficients c solve `G c = m`, where `G[j, k]` is the mean of `T[j] * T[k]` over the joined piece, and `m[k]`
+    that of `f * T[k]`. The misfit on a half is at most the sum of the sizes of the residual's coefficients there.
+    """
     count, terms = len(pairs), accuracy.terms
     nodes = rule(terms, pairs.dtype)
     shares = widths / widths.sum(axis=1, keepdims=True)

@@ -36,6 +36,7 @@ class Kernel:
         self.weights = np.array([weights, absolute, abs(weights)]).transpose(1, 0, 2, 3)
 
     def _coefficients(self, cells: Cells, axis: int) -> Array:
+        """Return the coefficient of `u**j * v**k` by cell, j and k, divided by `2**exponent`, which this sets."""
         frames = self.frames[::-1] if axis else self.frames
         owners, exponents, values, scales = in_floats([framed(p, frames) for _, p in cells.terms], 2, self.dtype)
         self.exponent, where = max(scales), (owners, exponents[:, axis], exponents[:, 1 - axis])
@@ -56,7 +57,10 @@ class Kernel:
         return signs
 
     def in_frame(self, points: Array, which: int) -> Array:
-        """Return exact values of x (0) or of y (1) as those of u or v."""
+        """Return exact values of x (0) or of y (1) as those of u or v.
+
+        That is `(point - origin) / 2**unit`, with the difference taken before rounding.
+        """
         origin, unit = self.frames[which]
         scaled: Array = np.ldexp(rounded(points - origin if origin else points, self.dtype), -unit)
         return scaled

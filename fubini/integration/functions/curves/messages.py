@@ -139,14 +139,24 @@ class _Moments:
 
 
 def message(kernel: Kernel, curve: Curve, accuracy: Accuracy) -> Curve:
-    """Return the integral over x of `kernel(x, y) * curve(x)`."""
+    """Return the integral over x of `kernel(x, y) * curve(x)`.
+
+    On a band the kernel is the sum of `w[j, k] * u**j * v**k`, so the band adds
+
+        sum over j and k of w[j, k] * v**k * (integral from lower(y) to upper(y) of u**j * curve(x) dx).
+
+    The same sum over the absolute weight and the curve's error gives the error.
+    """
     graded = accuracy.graded and kernel.weights.shape[2] > 1
     cuts = _towards(kernel.frames[0][0], curve.bounds, accuracy.floor) if graded else NO_POINTS
     return fit(kernel.y, _Moments(kernel, curve, cuts).sample, accuracy)
 
 
 def _towards(origin: fmpq, bounds: Interval, floor: float) -> Array:
-    """Return points that close in on the origin, where the powers of u vanish."""
+    """Return points that close in on the origin, where the powers of u vanish.
+
+    They are `origin + (end - origin) / 8**k` for each end, down to about `sqrt(floor)` of the distance.
+    """
     steps = math.ceil(-math.log(max(floor, FINEST**2), 8) / 2)
     ends = [end for end in bounds if end != origin] if bounds[0] <= origin <= bounds[1] else []
     return np.array([origin + (end - origin) / 8**k for end in ends for k in range(1, steps)], object)

@@ -9,6 +9,7 @@ from flint import fmpq, fmpq_poly
 from fubini.integration.functions.curves.series import Rule
 from fubini.model.numbers import Array, rounded
 
+# Of a factor, which lengthens each series of the product; and of pieces, which are converted at every use.
 _MAX_DEGREE, _MAX_PIECES = 12, 8
 _RANGE = fmpq(10**15)  # of coefficients and bounds, within which no term overflows
 
@@ -38,7 +39,10 @@ class Monomials:
         return cls(points, rounded(rows, dtype))
 
     def resample(self, points: Array, widths: Array, ranks: Array, nodes: Rule) -> tuple[Array, Array]:
-        """Do as `Curve.resample` does."""
+        """Do as `Curve.resample` does.
+
+        By Horner's rule, whose relative error is at most `2 * terms * eps` where no terms cancel.
+        """
         pieces = np.arange(len(ranks) - 1).repeat(ranks[1:] - ranks[:-1])
         coefficients = self.coefficients[pieces]
         ends = rounded(points, widths.dtype)[:, None]

@@ -64,12 +64,17 @@ class Rule(NamedTuple):
 
 
 def _inverse(matrix: Array) -> Array:
+    """Invert in doubles, as LAPACK must, and regain the digits of wider floats by one step `X + X (I - A X)`."""
     inverse = np.linalg.inv(matrix.astype(float)).astype(matrix.dtype)
     return inverse + inverse @ (np.eye(len(matrix)) - matrix @ inverse)  # type: ignore[no-any-return]
 
 
 def _gauss(size: int) -> tuple[Array, Array]:
-    """Return the nodes and the weights of the mean, by Newton's method in the widest floats."""
+    """Return the nodes and the weights of the mean, by Newton's method in the widest floats.
+
+    The nodes are the roots of Legendre's P[n], from the guesses `-cos(pi * (i + 3/4) / (n + 1/2))`. Each of the five
+    steps doubles the digits. The weights are `1 / ((1 - t**2) * P[n]'(t)**2)`, which add up to one.
+    """
     nodes: Array = -np.cos(np.pi * (np.arange(size) + 0.75) / (size + 0.5)).astype(np.longdouble)
     for _ in range(5):
         previous, legendre = np.ones_like(nodes), nodes
@@ -82,14 +87,22 @@ def _gauss(size: int) -> tuple[Array, Array]:
 
 @functools.cache
 def gauss(size: int, dtype: Any = "float64") -> tuple[Array, Array]:
-    """Return the Gauss nodes on [0, 1] and their weights."""
+    """Return the Gauss nodes on [0, 1] and their weights.
+
+    The rule is exact for polynomials of degree below `2 * size`.
+    """
     nodes, weights = _gauss(size)
     return ((nodes + 1) / 2).astype(dtype), weights.astype(dtype)
 
 
 @functools.cache
 def rule(size: int, dtype: Any) -> Rule:
-    """Return the rule for polynomials of fewer than `size` terms."""
+    """Return the rule for polynomials of fewer than `size` terms.
+
+    With the nodes s[j] and the weights w[j] on [0, 1], the mean of p over [-1, t] is the sum of
+    `w[j] * p((t + 1) * s[j] - 1)`. Term k is charged `eps * (4 + k**2)` of rounding: `k**2` is the greatest slope of
+    T[k], which magnifies the rounding of the point, and 4 allows for the arithmetic.
+    """
     nodes, weights = _gauss(size)
     fractions, to_values = (nodes + 1) / 2, chebyshev(nodes, size)
     to_series = _inverse(to_values)
@@ -103,7 +116,10 @@ def rule(size: int, dtype: Any) -> Rule:
 
 @functools.lru_cache(maxsize=64)
 def from_monomials(size: int, dtype: Any) -> Array:
-    """Return the matrix whose rows are the series of 1, t, t**2 and so on."""
+    """Return the matrix whose rows are the series of 1, t, t**2 and so on.
+
+    Each row follows from the last by `t * T[0] = T[1]` and `t * T[k] = (T[k - 1] + T[k + 1]) / 2`.
+    """
     matrix = np.zeros((size, size + 1), dtype)
     matrix[0, 0] = 1
     for k in range(1, size):

@@ -15,12 +15,16 @@ from fubini.runtime.budget import tick
 if TYPE_CHECKING:
     from fubini.integration.functions.curves.curve import Curve
 
-_MAX_STEPS = 100
+_MAX_STEPS = 100  # more than bisection alone needs to reach the last bit
 _SETTLED = 1e-9  # Newton's next step would be about the square of this
 
 
 def invert(series: Array, shares: Array) -> Array:
-    """Return where on [0, 1] the integral of each row's series reaches that row's share of its total."""
+    """Return where on [0, 1] the integral of each row's series reaches that row's share of its total.
+
+    With F the integral of the series f, Newton's step is `t - (F(t) - share * F(1)) / f(t)`. A step that would leave
+    the bracket of the root is replaced by bisection.
+    """
     primitive = chebint(series, lbnd=-1)
     primitive[0] -= shares * primitive.sum(axis=0)
     roots, rows = 2 * shares - 1, np.arange(len(shares))
@@ -83,7 +87,10 @@ class Table:
         return at(self.values.take(pieces, 1), local), abs(at(self.errors.take(pieces, 1), local))
 
     def cumulative(self, points: Array) -> tuple[Array, Array]:
-        """Return the integrals from the lower bound, and their errors."""
+        """Return the integrals from the lower bound, and their errors.
+
+        That is the mass of the pieces before, plus the length into this one times the mean over that length.
+        """
         nodes, pieces = rule(len(self.values), "float64"), self.piece(points)
         local, lengths = self.local(pieces, points), (points - self.edges[pieces]).clip(0, self.widths[pieces])
         means = [transform(series.T, nodes.to_values @ nodes.to_left_mean).T for series in (self.values, self.errors)]

@@ -20,13 +20,19 @@ from fubini.model.numbers import TINY, Array, Random, magnitude, rounded
 from fubini.model.polynomials import framed
 from fubini.runtime.budget import tick
 
-_MAX_PROPOSALS = 200_000
-_BLOCK = 2**22
+_MAX_PROPOSALS = 200_000  # at a time, which bounds the memory when few are accepted
+_BLOCK = 2**22  # values of monomials in one array, which is 32 MiB
 _MIN_ACCEPTANCE, _MIN_ACCEPTANCE_IF_WIDE = 1e-2, 1e-5  # below which one real at a time is quicker
-_WIDE = 5
+_WIDE = 5  # reals, from which drawing one at a time needs so many cells that far more rejections are worth it
 
 
 class _Cell:
+    """A polynomial p on a polytope, in frames that start at the cell's least corner, so no monomial is negative.
+
+    Points are proposed from q, the sum of the terms with positive coefficients, and kept with probability p / q.
+    `log_mass` is the logarithm of the integral of q, and `acceptance` the ratio of the two integrals.
+    """
+
     def __init__(self, polytope: Polytope, polynomial: fmpq_mpoly) -> None:
         extents = [polytope.extent(axis) for axis in range(len(polytope.vertices[0]) - 1)]
         self.frames: Frames = [(low, magnitude(high - low)) for low, high in extents]
@@ -63,7 +69,10 @@ class _Cell:
         return np.where((points @ self.planes[:, :-1].T + self.planes[:, -1] > 0).all(axis=1)[:, None], points, np.nan)
 
     def _propose(self, count: int, generator: Random) -> Array:
-        """Draw from the positive terms."""
+        """Draw from the positive terms.
+
+        A point is the sum of `b[k] * apex[k]`, where b is Dirichlet with parameters one more than the powers spent.
+        """
         lattice, slices, top = self.lattice, self.integrand.slices, len(self.frames)
         moments, levels = list(lattice.moments(self.integrand)), lattice.levels[::-1]
         starts = np.cumsum([0] + [each.exponents.shape[1] for each in slices])

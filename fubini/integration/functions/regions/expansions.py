@@ -14,8 +14,8 @@ from fubini.integration.functions.regions.faces import Frames
 from fubini.model.numbers import magnitude
 from fubini.model.polynomials import context, framed, multiply_out, times
 
-MAX_EXACT_DEGREE = 32
-_BITS = 124
+MAX_EXACT_DEGREE = 32  # up to which exact coefficients stay short enough not to be worth an error term
+_BITS = 124  # far more than a double's, so that terms may cancel, and just short of two machine words
 _TWO = fmpq(2)
 
 
@@ -32,6 +32,7 @@ class _Fixed:
         return self.at(magnitude(centre(self.size)) - _BITS) if self.digits else self
 
     def at(self, exponent: int) -> "_Fixed":
+        """Return the polynomial in units of `2**exponent`. In coarser units, each term loses less than one."""
         shift = exponent - self.exponent
         if shift <= 0:
             return replace(self, digits=self.digits * 2**-shift, exponent=exponent)

@@ -25,8 +25,9 @@ from fubini.runtime.budget import reserve, tick
 Frames = Sequence[tuple[fmpq, int]]
 
 _TWO = fmpq(2)
-_MAX_CANCELLATION = 2.0**8  # in a slack, before it is computed exactly
-_CHUNK = 2**17
+# In a slack, before it is computed exactly: a lower limit tightens the error, at more exact work.
+_MAX_CANCELLATION = 2.0**8
+_CHUNK = 2**17  # words in one array of `_meet`, which is 1 MiB, so that it stays in the cache
 _MAX_UNIT = 500  # binary orders of magnitude, within which a vertex can be rounded before it is scaled
 
 
@@ -166,7 +167,15 @@ class Lattice:
 
 
 def integrate_polytope(polytope: Polytope, frames: Frames, integrand: Integrand) -> list[tuple[float, float, int]]:
-    """Return the integral of each polynomial and a bound on its error, with the power of two that scales both."""
+    """Return the integral of each polynomial and a bound on its error, with the power of two that scales both.
+
+    The integral is the sum of `c[a] * M(polytope, a)`. In d dimensions and at degree n, the error is
+
+        EPSILON * (d * _MAX_CANCELLATION + 4 * (n + 1)) * sum of |c[a]| * S(a),
+
+    for one slack in each dimension and a few roundings at each degree. S is the same recursion on the absolute values
+    of the vertices. Raises `Imprecise` if a moment leaves the range of floats.
+    """
     lattice = Lattice(polytope, frames)
     with np.errstate(all="ignore"):
         moments = sizes = np.concatenate([levels[-1][:, 0] for levels in lattice.moments(integrand)])

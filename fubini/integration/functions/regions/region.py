@@ -24,7 +24,11 @@ _MIN_SENT = 4000  # vertices and monomials, below which other processes cost mor
 
 
 def region_of(node: Node, box: Box, spread: Spread = serial) -> "Region | None":
-    """Return a node as a region, if it is an integral that is better taken over all its reals at once."""
+    """Return a node as a region, if it is an integral that is better taken over all its reals at once.
+
+    It must be closed, have a width of 2 or more, and integrate at most `width + 1` reals, or one more above width 3. At
+    width 2 it also needs an atom on three reals, or a degree too high to multiply out exactly.
+    """
     if type(node) is not nodes.Integral or node.scope or not 2 <= node.width >= node.integrated - 1 - (node.width > 3):
         return None
     parts = list(nodes.nodes(node))
@@ -105,7 +109,11 @@ class Region:
         return [_Task(part, (*rest, node), plain, summands) for part, node in parts if node is not ZERO]
 
     def integrate(self, weights: Sequence[Node] = (ONE,)) -> list[Number]:
-        """Return the integral with each of some further plain weights, in one pass over the cells."""
+        """Return the integral with each of some further plain weights, in one pass over the cells.
+
+        On each cell the polynomial is first averaged, exactly, along the axes that no oblique facet involves. What is
+        left goes to the face recursion. An expansion's error counts times the volume of the cell's bounding box.
+        """
         totals: list[Number] = [fmpq(0)] * len(weights)
         expansions = Expansions(self.space, self.frames)
         for batch in self._batches():
@@ -160,6 +168,7 @@ def _volume(polytope: Polytope) -> fmpq:
 
 
 def _averaged(polynomial: fmpq_mpoly, extents: dict[int, Interval], frames: Frames) -> fmpq_mpoly:
+    """Replace a framed polynomial by its mean `(P(high) - P(low)) / (high - low)` along each of some axes."""
     for axis, extent in extents.items():
         origin, unit = frames[axis]
         (low, high), primitive = [(end - origin) / fmpq(2) ** unit for end in extent], polynomial.integral(axis)
