@@ -11,6 +11,9 @@ from hypothesis import HealthCheck, settings
 
 import fubini
 from benchmarks.families import generate
+from fubini.inference.solution import Options, Task
+from fubini.queries.solving import solve
+from fubini.runtime.workers import serial
 
 WORKED_EXAMPLE = fubini.Model(
     "(x >= 1 or b) and x + y <= 3 and x + z >= 2 and y + z <= 3",
@@ -74,6 +77,11 @@ def read_instance(instance):
 
 def family(name):
     return read_instance(generate(name))
+
+
+def solved(model):
+    """The solution that `compile` wraps in a circuit, for tests that look at its engine."""
+    return solve(Task(model, {}, Options()), spread=serial)
 
 
 def close(value, truth):

@@ -1,5 +1,7 @@
 """Preparing a model keeps its integral and leaves normal factors."""
 
+import random
+
 import pytest
 from flint import fmpq
 from hypothesis import given, settings
@@ -10,6 +12,7 @@ from fubini.formats.model import Model
 from fubini.model.arithmetic import as_number, constant
 from fubini.model.printing import show
 from fubini.model.terms import FALSE, TRUE, Atom, subterms
+from fubini.runtime.budget import Budget
 from tests import oracle
 
 SQUARE = {"x": (0, 1), "y": (0, 1)}
@@ -90,3 +93,13 @@ def test_observations_reach_definitions():
 def test_bad_observations(values, message):
     with pytest.raises(ModelError, match=message):
         prepare(Model("h == 2 * x and b", bounds=SQUARE, over=["x", "y"]), values)
+
+
+@pytest.mark.parametrize("contradicted", [False, True])
+def test_a_long_chain_of_implications_in_any_order(contradicted):
+    support = ["b0", *[f"not b{i} or b{i + 1}" for i in range(5000)], *["not b5000"] * contradicted]
+    random.Random(0).shuffle(support)
+    model = Model(support)
+    with Budget(timeout=10):  # a scan of every factor for each link would take longer
+        factors = prepare(model).factors
+    assert sorted(map(show, factors)) == (["False"] if contradicted else sorted(f"b{i}" for i in range(5001)))

@@ -10,6 +10,7 @@ import pytest
 import fubini
 from fubini import FubiniError, MassError, Model, ModelError
 from fubini.compiler.search import Search
+from fubini.runtime.settings import Settings
 from tests import oracle
 from tests.cases import (
     RELU_NETWORK,
@@ -22,6 +23,7 @@ from tests.cases import (
     names,
     ordering,
     simplex,
+    solved,
 )
 
 both_modes = pytest.mark.parametrize("exact", [False, True], ids=["float", "exact"])
@@ -136,8 +138,8 @@ def test_expectations_on_a_long_chain(exact):
 
 
 def test_memory_stays_bounded_over_a_stream_of_queries():
-    circuit, sizes = fubini.compile(ordering(4)), []
-    engine = circuit._solution.engine
+    solution, sizes = solved(ordering(4)), []
+    circuit, engine = fubini.Circuit.of(solution, solution.total(), Settings(None, None, None, None)), solution.engine
     for k in range(1, 1200):
         t = Fraction(k, 2401)
         assert close(circuit.probability(f"x0 > {t} and x3 < {1 - t}"), (1 - 2 * t) ** 4)
