@@ -29,6 +29,7 @@ from fubini.integration.upward import Upward
 from fubini.model.arithmetic import as_number, constant, power, real, subtract
 from fubini.model.comparisons import compare
 from fubini.model.logic import ite
+from fubini.model.numbers import binary_value
 from fubini.model.ranges import frame, value_range
 from fubini.model.terms import Interval, Term, shared
 from fubini.model.variables import Real
@@ -37,6 +38,7 @@ Excess = Callable[[fmpq], Number]
 """For a probability p, the mass at or below a point minus p times the total."""
 
 _NEGLIGIBLE = fmpq(1, 10**11)  # of a variance, which is a hundredth of the tolerance
+_FAR = 10_000  # ranges from zero, beyond which a float is too coarse to place a point in its range
 _POINTS_BY_WIDTH = {0: 0, 1: 0, 2: 0, 3: 8, 4: 60, 5: 300}  # that cost about as much as the whole density
 _POINTS_IF_WIDER = 2000  # likewise, where the whole takes an exact pass over six reals or more
 _POINTS_IF_DEFINED = 200  # likewise, where it takes an exact pass with one more real
@@ -49,7 +51,8 @@ class Density:
         self.engine, self.levels, self.name, self.total = engine, engine.levels, name, centre(engine.total())
         self.term = term
         self.bounds: Interval = value_range(self.term, self.engine.problem.box)
-        self.origin = frame(self.bounds)[0]
+        origin = frame(self.bounds)[0]
+        self.origin = origin if abs(origin) > _FAR * (self.bounds[1] - self.bounds[0]) else fmpq(0)
         self._points_left = _POINTS_BY_WIDTH.get(self.engine.root.width, _POINTS_IF_WIDER)
         self._functions: dict[Level, Univariate] = {}
         self._tables: dict[tuple[Accuracy, bool], Table | None] = {}
@@ -156,6 +159,19 @@ class Density:
             return
         for index, total in self.levels.attempts(lambda level: self._mass(level, self.bounds[1], below=True)):
             yield partial(_excess, partial(self._mass, self.levels[index]), total, p)
+            yield partial(self._lenient_excess, index, p)
+
+    def _lenient_excess(self, index: int, p: fmpq, t: fmpq) -> Number:
+        """Take an excess for zero if it is negligible and nothing affordable tells its sign, as across a gap."""
+
+        def at(level: Level) -> Number:
+            return _excess(partial(self._mass, level), self._mass(level, self.bounds[1], below=True), p, t)
+
+        excess, allowed = at(self.levels[index]), min(p, 1 - p) * self.total * binary_value(self.levels.precision.error)
+        if abs(centre(excess)) < radius(excess) <= allowed:
+            excess = self.levels.sharpened(at, index, excess)
+            return fmpq(0) if abs(centre(excess)) < radius(excess) else excess
+        return excess
 
     def _mass_by_query(self, t: fmpq, below: bool) -> Number:
         return self._integral(compare(self.term, "<=" if below else ">", constant(t)))

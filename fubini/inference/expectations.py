@@ -13,6 +13,7 @@ import numpy as np
 from flint import fmpq
 
 from fubini.compiler.diagrams import compile_explicit
+from fubini.compiler.prepare.measure import nonzero
 from fubini.errors import Imprecise, MassError
 from fubini.inference.draws import draw
 from fubini.inference.engine import Computation, Engine
@@ -22,8 +23,9 @@ from fubini.model.evaluation import evaluate
 from fubini.model.logic import conjoin, ite, negate
 from fubini.model.numbers import binary_value, magnitude
 from fubini.model.polynomials import expand
-from fubini.model.rewriting import factorize, map_values, rebuild, substitute
-from fubini.model.terms import Ite, Term, shared, value_arguments, variables
+from fubini.model.rewriting import map_values, rebuild, substitute
+from fubini.model.terms import TRUE, Ite, Term, shared, value_arguments, variables
+from fubini.runtime.budget import begin
 from fubini.runtime.walk import postorder
 
 _MAX_MONOMIALS = 5000  # each is a query of its own
@@ -131,10 +133,12 @@ def _with_indicators(weight: Term, origins: Mapping[str, fmpq], conditions: dict
 
 def _spread(engine: Engine, weight: Term) -> fmpq:
     """Estimate the integral of |weight| from a few seeded draws where it is not zero. It is 0 if there are none."""
-    if guards := [factor for factor in factorize([weight]) if factor.is_formula]:
-        engine = engine.solving(engine.problem.times(*guards))
-    with contextlib.suppress(MassError):
-        if (mass := centre(engine.total())) > 0:
-            (values,) = evaluate([weight], draw(engine, _SPREAD_DRAWS, np.random.default_rng(0)))
-            return mass * binary_value(np.nan_to_num(abs(values) / _SPREAD_DRAWS).sum() / 2)
+    for guard in dict.fromkeys([TRUE, engine.problem.restate(nonzero(weight))]):
+        with contextlib.suppress(MassError):
+            there = engine if guard is TRUE else engine.solving(engine.problem.times(guard))
+            if (mass := centre(there.total())) > 0:
+                sizes = abs(evaluate([weight], draw(there, _SPREAD_DRAWS, np.random.default_rng(0)))[0])
+                begin("integrating")
+                if np.count_nonzero(sizes) > _SPREAD_DRAWS / 8 or guard is not TRUE:  # or the weight's events are rare
+                    return mass * binary_value(np.nan_to_num(sizes).mean() / 2)
     return fmpq(0)

@@ -7,6 +7,7 @@ change a truth value, so 0.1 + 0.2 is 0.3 here as it is in the circuit.
 import functools
 import math
 import operator
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -28,11 +29,11 @@ _to_rationals = np.frompyfunc(binary_value, 1, 1)
 
 
 class _Rounded(NamedTuple):
-    """Values, their errors, and whether each depends on a real. One that does not may be a point mass."""
+    """Values, their errors, and their slopes in an arbitrary direction. A value with none may be a point mass."""
 
     value: Any
     error: Any
-    varies: Any
+    slope: Any
 
 
 def evaluate(roots: Sequence[Term], point: Mapping[str, Any]) -> list[Any]:
@@ -62,8 +63,8 @@ class _Evaluation:
     def result(self, term: Term) -> Any:
         if term.is_formula:
             return self.truths[term]
-        value, error, varies = self.rounded[term]
-        sure = (error <= _TOLERANCE * abs(value)) & (varies | (not term.args))
+        value, error, slope = self.rounded[term]
+        sure = (error <= _TOLERANCE * abs(value)) & ((slope != 0) | (not term.args))
         return self._mended(value, sure, term, np.frompyfunc(nearest_float, 1, 1))
 
     def _truth(self, term: Term) -> Any:
@@ -83,14 +84,16 @@ class _Evaluation:
         if type(term) is terms.Polynomial:
             summands = _summands(term, self.point, lambda c: np.float64(nearest_float(c)))
             error = sum(map(abs, summands)) * ((len(summands) + term.degree + 1) * EPSILON) + TINY
-            return _Rounded(sum(summands, np.float64(0)), error, term.degree > 0)
+            return _Rounded(sum(summands, np.float64(0)), error, _slope(term))
         operands = [self.rounded[arg] for arg in terms.value_arguments(term)]
         if type(term) is terms.Ite:
             return _Rounded(*[np.where(self.truths[term.args[0]], *pair) for pair in zip(*operands)])
         if type(term) is terms.Power:
-            (value, error, varies), k = operands[0], term.exponent
+            (value, error, slope), k = operands[0], term.exponent
             size = abs(value) + error
-            return _Rounded(value**k, k * (error + EPSILON * size) * size ** (k - 1) + TINY, varies)
+            return _Rounded(
+                value**k, k * (error + EPSILON * size) * size ** (k - 1) + TINY, k * slope * size ** (k - 1)
+            )
         return functools.reduce(_plus if type(term) is terms.Add else _times, operands)
 
     def _mended(self, values: Any, sure: Any, expression: Term, finish: Callable[[Any], Any]) -> Any:
@@ -132,12 +135,18 @@ def _summands(polynomial: terms.Polynomial, point: Mapping[str, Any], convert: C
     ]
 
 
+def _slope(polynomial: terms.Polynomial) -> float:
+    return sum([nearest_float(c) * zlib.crc32(ascii(m).encode()) for m, c in polynomial.coefficients.items() if m])
+
+
 def _plus(left: _Rounded, right: _Rounded) -> _Rounded:
     total = left.value + right.value
-    return _Rounded(total, left.error + right.error + EPSILON * abs(total), left.varies | right.varies)
+    slope = left.slope + right.slope
+    slope = slope * (abs(slope) > _TOLERANCE * abs(left.slope))
+    return _Rounded(total, left.error + right.error + EPSILON * abs(total), slope)
 
 
 def _times(left: _Rounded, right: _Rounded) -> _Rounded:
     product = left.value * right.value
     error = left.error * (abs(right.value) + right.error) + right.error * abs(left.value) + EPSILON * abs(product)
-    return _Rounded(product, error + TINY, left.varies | right.varies)
+    return _Rounded(product, error + TINY, left.slope * right.value + right.slope * left.value)

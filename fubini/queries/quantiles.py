@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class _Margins(NamedTuple):
     most: float
 
     def at(self, points: Any) -> Any:
-        return np.maximum(np.clip(abs(points), self.least, self.most) * _MARGIN, np.spacing(abs(points))) + TINY
+        return np.maximum(np.clip(abs(points), self.least, self.most) * _MARGIN, np.spacing(abs(points)))
 
 
 def quantiles(density: Density, shares: Array, floats: Array) -> Array:
@@ -110,7 +111,7 @@ def _bisect(excess: Excess, p: fmpq, bracket: list[float], margins: _Margins) ->
                 return None
             if bracket[0] < middle < bracket[1]:
                 return middle
-    return bracket[1] + 0.0
+    return bracket[1] if abs(bracket[1]) >= sys.float_info.min else 0.0
 
 
 def _reaches(excess: Excess, p: fmpq, point: float) -> bool | None:
@@ -128,6 +129,6 @@ def _middle(low: float, high: float, step: int) -> float:
     if low < 0 < high:
         return 0.0
     small, large = sorted([abs(low), abs(high)])
-    if step < _HALVINGS or large < 4 * small or large < 2 * TINY:
-        return low / 2 + high / 2 if large > TINY else high
-    return math.copysign(math.sqrt(max(small, TINY / 4)) * math.sqrt(large), low + high)
+    if step < _HALVINGS or large < 4 * small or large < 4 * sys.float_info.min:
+        return low / 2 + high / 2
+    return math.copysign(math.sqrt(max(small, sys.float_info.min)) * math.sqrt(large), low + high)

@@ -12,6 +12,7 @@ import fubini
 from fubini.errors import Imprecise
 from fubini.integration.algebras.pieces import Pieces
 from fubini.integration.functions.balls import centre, radius
+from tests.cases import solved
 
 WEIGHTS = {
     "positive": "1 + 2*{x}*{y}",
@@ -40,7 +41,7 @@ def test_the_truth_is_within_the_error_bound_at_every_level(weight, low, monkeyp
     checked = 0
     for seed in range(3):
         model = random_tree(seed, weight, low)
-        engine, exact = fubini.compile(model)._solution.engine, fubini.compile(model, exact=True)
+        engine, exact = solved(model).engine, fubini.compile(model, exact=True)
         for query in ["True", f"x1 - {low} <= 1e-12", f"x2 - {low} <= 1e-5", f"x0 - {low} >= 0.999", "x0 <= x1"]:
             truth = exact.wmi(query)
             (compute,) = engine.computations([engine.problem.restate(model.formula(query))])
@@ -133,7 +134,7 @@ def test_two_coins_with_thousands_of_tosses():
 
 def test_levels_in_extended_floats_are_skipped_where_those_are_doubles(monkeypatch):
     def floats_tried():
-        engine = fubini.compile(random_tree(0, "positive", 0, size=6))._solution.engine
+        engine = solved(random_tree(0, "positive", 0, size=6)).engine
         return {
             accuracy.dtype for _, accuracy in engine.levels.attempts(lambda level: level.algebra.accuracy) if accuracy
         }
@@ -141,3 +142,8 @@ def test_levels_in_extended_floats_are_skipped_where_those_are_doubles(monkeypat
     assert ("longdouble" in floats_tried()) == (np.finfo(np.longdouble).eps < np.finfo(float).eps)
     monkeypatch.setattr(np, "longdouble", np.float64)
     assert floats_tried() == {"float64"}
+
+
+def test_a_coin_that_always_fell_heads():
+    p = fubini.compile(fubini.Model(weight="p**3000", bounds={"p": (0, 1)})).marginal("p")
+    assert p.quantile([0.01, 0.5]) == pytest.approx(np.array([0.01, 0.5]) ** (1 / 3001), rel=1e-12)

@@ -188,3 +188,8 @@ def test_ties_are_decided_as_decimals():
 def test_noise_in_a_long_sum_is_not_negative_mass():
     draws = fubini.compile(simplex(50)).sample(2000, 0)
     assert [draws[name].mean() for name in ("x0", "x49")] == pytest.approx([1 / 51] * 2, rel=0.1)
+
+
+def test_a_point_mass_that_comes_from_cancellation():
+    paid = fubini.compile(Model("paid == x - max(0, x - 0.3)", bounds=cube("x"), over=["x"])).sample(2000, 0)["paid"]
+    assert paid.max() == 0.3 and (paid == 0.3).mean() == pytest.approx(0.7, abs=0.05)

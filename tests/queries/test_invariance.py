@@ -159,3 +159,29 @@ def test_a_tree_whose_hub_has_huge_coefficients():
     model = fubini.Model(support, bounds=cube(names(10)) | cube([f"t{i}" for i in range(110)], 0, 1000))
     rounded, exact = (fubini.compile(model, exact=e).probabilities(["x6 < 0.5", "t0 < 500"]) for e in (False, True))
     assert all(map(close, rounded, exact))
+
+
+def test_rare_events_that_cancel():
+    assert symmetric_chain(0, (-1, 1)).expectation("(1 if x1 > 0.999 else 0) - (1 if x1 < -0.999 else 0)") == 0
+
+
+def test_loose_bounds_around_timestamps():
+    def circuit(start, low, high):
+        support = [f"-0.{3 + i % 4}1{i} <= x{i + 1} - x{i} <= 0.4{i}" for i in range(24)]
+        return fubini.compile(
+            fubini.Model([*support, f"{start} <= x0 <= {start + 1}"], bounds=cube(names(25), low, high))
+        )
+
+    near, far = circuit(0, None, None), circuit(1_700_000_000, 0, 4e9)
+    for text in ("(x5 - x0)**2", "x24 - x0"):
+        assert far.expectation(text) == pytest.approx(near.expectation(text), rel=2e-9)
+
+
+def test_a_median_on_a_gap_in_a_large_model():
+    support = [f"abs(x{i} - {0.7 + i / 61:.3f} * x{i + 1}) <= 0.7" for i in range(24)]
+    model = fubini.Model([*support, "abs(x3) >= 0.25"], bounds=cube(names(25), -1, 1))
+    assert fubini.compile(model).marginal("x3").quantile(0.5) == pytest.approx(-0.25, rel=1e-9)
+
+
+def test_quantiles_near_the_smallest_floats():
+    assert close(fubini.compile(fubini.Model("0 <= x <= 1e-295")).marginal("x").quantile(0.25), Fraction("2.5e-296"))

@@ -13,10 +13,12 @@ from fubini.geometry.smt import Solver
 from fubini.model.arithmetic import constant, linear, real
 from fubini.model.comparisons import compare
 from fubini.model.logic import signed
+from fubini.model.numbers import magnitude
 from fubini.model.specification import Bounds
 from fubini.model.terms import Atom, Box, Term, variables
 from fubini.runtime.walk import components
 
+_LOOSE = 4  # times its need that a range must be to be narrowed, and the square for there to be a look
 _PRECISION = 8  # bits, of a bound that Z3 finds, relative to the range of its real
 
 
@@ -40,6 +42,23 @@ def find_box(factors: Sequence[Term], declared: Bounds) -> Box | None:
             return None
         if any(low >= high for low, high in box.values()):
             return None
+    widths = [high - low for low, high in box.values()]
+    return tightened(factors, box) if box and max(widths) > _LOOSE**2 * min(widths) else box
+
+
+def tightened(factors: Sequence[Term], box: Box) -> Box | None:
+    """Narrow the ranges that propagation shows to be far too wide, since they waste digits. None is no mass."""
+    limits = {(name, way): way * end for name, ends in box.items() for way, end in zip((-1, 1), ends)}
+    if not Propagator(list(map(nonzero, factors)), limits, keep=False).propagate(range(len(factors))):
+        return None
+    box = dict(box)
+    for name, (low, high) in box.items():
+        if (width := limits[name, 1] + limits[name, -1]) <= 0:
+            return None
+        if _LOOSE * width < high - low:
+            unit = fmpq(2) ** (magnitude(width) - _PRECISION)
+            below, above = ((limits[name, way] / unit).ceil() * unit for way in (-1, 1))
+            box[name] = max(low, -below), min(high, above)
     return box
 
 

@@ -23,10 +23,13 @@ _MAX_CONDITIONS = 4  # in a comparison that is taken case by case, as abs(x) + a
 
 
 class Propagator:
-    """Finds limits for the sides that have none, outside which the formulas hold only on a null set."""
+    """Finds limits for the sides that have none, outside which the formulas hold only on a null set.
 
-    def __init__(self, formulas: Sequence[Term], limits: Limits) -> None:
-        self.formulas, self.limits, self._given = formulas, limits, set(limits)
+    Unless it is to `keep` the limits that it is given, it tightens those too.
+    """
+
+    def __init__(self, formulas: Sequence[Term], limits: Limits, keep: bool = True) -> None:
+        self.formulas, self.limits, self._given = formulas, limits, set(limits if keep else ())
         self.reals = [variables(formula)[0] for formula in formulas]
         self.mentions: defaultdict[str, list[int]] = defaultdict(list)
         for index, names in enumerate(self.reals):
@@ -64,6 +67,7 @@ class Propagator:
         return implied[formula, True]
 
     def _implied_by_atom(self, atom: Atom, holds: bool) -> Limits | None:
+        """Limit each term of `sum(a[i] * x[i]) <= bound` by the bound less the least values of all the others."""
         if atom.relation == "==":
             return None if holds else {}
         sign = 1 if holds else -1

@@ -97,7 +97,7 @@ class Pieces(Algebra):
             return Fusion((), lambda _: region.integrate()[0]) if region else sums.fuse(self, node)
         if len(node.scope) > 1:
             return Fusion((), lambda _: explicit_cells(node, self.box))
-        is_high = node.degree > nodes.HIGH_DEGREE and type(node) is nodes.Product
+        is_high = node.degree > nodes.HIGH_DEGREE and type(node) in (nodes.Product, nodes.Polynomial)
         return powers.fuse(self, node) if is_high and self.accuracy and node.scope.isdisjoint(self.wide) else None
 
     def region(self, node: Node) -> Region | None:

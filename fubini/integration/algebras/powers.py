@@ -9,11 +9,11 @@ Every r is about a root of the product, and so has its mass in the same place.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from flint import fmpq_poly
 
-from fubini.circuits.nodes import Node, Product
+from fubini.circuits.nodes import Node, Polynomial, Product
 from fubini.integration.algebras.interface import Algebra, Fusion
 from fubini.integration.functions import Value
 from fubini.integration.functions.piecewise import NOTHING, UNIT, Piecewise
@@ -25,9 +25,12 @@ _EXACT_DEGREE = 48  # up to which r stays exact; each later squaring doubles its
 def fuse(algebra: Algebra, node: Node) -> Fusion:
     """Return the way to round an explicit product on one real as it is formed."""
     exponents = _bases(node)
-    return Fusion(
-        list(exponents), lambda value: _product(algebra, min(node.scope), [(value(b), k) for b, k in exponents.items()])
-    )
+
+    def finish(value: Callable[[Node], Value]) -> Value:
+        powers = [(algebra.leaf(b.term) if type(b) is Polynomial else value(b), k) for b, k in exponents.items()]
+        return _product(algebra, min(node.scope), powers)
+
+    return Fusion([base for base in exponents if type(base) is not Polynomial], finish)
 
 
 def _bases(root: Node) -> Counter[Node]:

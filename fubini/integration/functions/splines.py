@@ -6,7 +6,9 @@ Convolving two terms multiplies their coefficients and adds their knots and thei
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
+from itertools import accumulate, count
 from typing import NamedTuple
 
 from flint import fmpq, fmpq_poly, fmpz, fmpz_poly
@@ -15,7 +17,7 @@ from fubini.integration.functions.piecewise import NOTHING, Piecewise
 from fubini.model.terms import Interval
 from fubini.runtime.budget import tick
 
-_ORDER_BITS = 24
+_ORDER_BITS = 24  # of a key, below its knot, so that one addition adds both; orders must add up to less than 2**24
 _ORDER_MASK = (1 << _ORDER_BITS) - 1
 
 Spline = dict[int, int]
@@ -38,17 +40,25 @@ class Summands(NamedTuple):
 
 @functools.lru_cache(maxsize=2**12)
 def _terms(function: Piecewise) -> list[tuple[fmpq, int, fmpq]]:
-    """Return the knot, the order and the coefficient of each term of a piecewise polynomial."""
+    """Return the knot, the order and the coefficient of each term of a piecewise polynomial.
+
+    The coefficient of order n at a knot is the jump there in the derivative of order n - 1.
+    """
     terms = []
     for knot, before, after in zip(function.points, [NOTHING, *function.polynomials], [*function.polynomials, NOTHING]):
         taylor = (after - before)(fmpq_poly([knot, 1])).coeffs()
-        terms += [(knot, k + 1, c * math.factorial(k)) for k, c in enumerate(taylor) if c]
+        for order, (c, factorial) in enumerate(zip(taylor, accumulate(count(1), operator.mul, initial=fmpz(1))), 1):
+            tick()
+            terms += [(knot, order, c * factorial)] if c else []
     return terms
 
 
 @functools.lru_cache(maxsize=2**12)
 def _scaled_terms(function: Piecewise, a: int) -> tuple[list[tuple[fmpq, int, fmpq]], fmpq, int]:
-    """Return the terms of the density of `a * x` with knots from zero, the first knot, and their denominator."""
+    """Return the terms of the density of `a * x` with knots from zero, the first knot, and their denominator.
+
+    The density is `f(s / a) / |a|`, so a term (knot, n, c) becomes `(a * knot, n, c / a**n)`, for either sign of a.
+    """
     terms = _terms(function)
     start = terms[0 if a > 0 else -1][0] * a
     scaled = [(knot * a - start, order, c / fmpz(a) ** order) for knot, order, c in terms]
@@ -57,7 +67,7 @@ def _scaled_terms(function: Piecewise, a: int) -> tuple[list[tuple[fmpq, int, fm
 
 def summands(parts: Sequence[tuple[int, Piecewise]]) -> Summands | None:
     """Prepare the density of the sum of `a * x` over independent x, in integers. Return None if it is zero."""
-    if not all(_terms(function) for _, function in parts):
+    if not all(any(function.polynomials) for _, function in parts):
         return None
     scaled = [_scaled_terms(function, a) for a, function in parts]
     start = sum([start for _, start, _ in scaled], fmpq(0))
@@ -103,6 +113,12 @@ def density_at_zero(sum_: Summands) -> fmpq:
     """Return the density of a sum of two or more reals at zero.
 
     The two halves of the sum meet in the middle, so the work is the square root of the number of knots.
+
+    Convolving with a term of order n integrates n times. So with A[n] the n-th integral of the first half, it is
+
+        sum over the terms (knot, n, c) of the second half of c * A[n](point - knot),
+
+    where the point is zero in the splines' coordinate.
     """
     point = int((-sum_.start * sum_.unit).p)
     first, second = _convolve(sum_.splines[::2], point), _convolve(sum_.splines[1::2], point)
