@@ -67,8 +67,8 @@ def enclose(value: Any) -> Enclosure:
         raise Imprecise
     # Twice the error keeps the upper bound above the size of a centre that noise has pushed below zero.
     if isinstance(value, Curve):
-        line, error = Piecewise.enclosing(value)
-        return Enclosure(line, line.combine(error, lambda f, e: f + 2 * e))
+        middle, error = Piecewise.enclosing(value)
+        return Enclosure(middle, middle.combine(error, lambda f, e: f + 2 * e))
     if isinstance(value, Ball):
         return Enclosure(balls.centre(value), balls.centre(value) + 2 * balls.radius(value))
     return Enclosure(value, value)
