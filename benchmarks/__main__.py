@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import compare, recoin, reuse, scaling
+from benchmarks import compare, honesty, loops, recoin, reuse, scaling, sobol
 from benchmarks.solvers import Peer
 from benchmarks.suite import SUITE, WIDE, find_files, write_suite
 
@@ -45,6 +45,17 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10_000])
     sub.add_argument("--plot", type=Path, metavar="PNG")
 
+    sub = command("loops", "time on growing cycles and ladders, and of later queries", None, limit=600)
+    sub.add_argument("--sizes", type=int, nargs="+", default=[100, 300, 1000])
+    sub.add_argument("--tolerance", type=float, default=1e-6)
+
+    sub = command("sobol", "the time to a loose tolerance, beside a plain Sobol script", None, limit=30)
+    sub.add_argument("--tolerance", type=float, default=1e-3)
+
+    sub = command("honesty", "true errors against stated ones under max_width", None, limit=0)
+    sub.add_argument("--count", type=int, default=300, help="of random models")
+    sub.add_argument("--plot", type=Path, metavar="PNG")
+
     sub = command("parallel", "a process pool against a serial run", ["dense/10"], limit=300)
     sub.add_argument("--jobs", type=int, default=2)
     return parser
@@ -64,6 +75,12 @@ def run(args: argparse.Namespace, scratch: Path) -> int:
             print(recoin.report(files, args.widths, args.literals, args.limit, args.plot))
         case "scaling":
             print(scaling.report(args.sizes, scratch, args.seed, args.limit, args.plot))
+        case "loops":
+            print(loops.report(args.sizes, args.tolerance, args.seed, args.limit))
+        case "sobol":
+            print(sobol.report(args.tolerance, args.seed, args.limit))
+        case "honesty":
+            print(honesty.report(args.count, args.seed, args.plot))
         case "parallel":
             print(scaling.parallel_report(files, args.jobs, args.limit))
         case "queries":

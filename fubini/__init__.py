@@ -3,6 +3,7 @@
 from fubini.api import compile, load
 from fubini.errors import BudgetError, FubiniError, MassError, ModelError
 from fubini.formats.model import Model, read
+from fubini.queries.answers import Estimate
 from fubini.queries.circuit import Circuit
 from fubini.queries.marginals import Marginal
 from fubini.recoin import ConvergenceError
@@ -11,6 +12,7 @@ __all__ = [
     "BudgetError",
     "Circuit",
     "ConvergenceError",
+    "Estimate",
     "FubiniError",
     "Marginal",
     "MassError",

@@ -4,7 +4,7 @@ import functools
 
 from fubini.errors import FubiniError
 from fubini.formats.model import Model
-from fubini.inference.solution import Options, Task
+from fubini.inference.solution import Options, Task, checked_tolerance
 from fubini.queries.circuit import Circuit
 from fubini.queries.solving import checked_total, solve
 from fubini.runtime.budget import Progress
@@ -17,6 +17,7 @@ from fubini.storage import file as storage
 def compile(
     model: Model,
     *,
+    tolerance: float | None = None,
     exact: bool = False,
     max_width: int | None = None,
     literals: int | None = None,
@@ -30,8 +31,11 @@ def compile(
 
     Args:
         model: From `Model` or `read`.
+        tolerance: The error allowed to each answer, relative to itself. The default is 1e-9. More is faster,
+            and from 1e-5 up it allows sampling where no circuit is affordable.
         exact: Answer in `Fraction`s.
         max_width: If the circuit would be wider, rewrite the model by ReCoIn, which makes the answers approximate.
+            Each still has its `error`.
         literals: ReCoIn's thresholds for each cut. By default they are added until the answers stop moving.
         sdd: Compile the clauses over Booleans with PySDD, from the extra `sdd`. It can be faster if they are dense.
         timeout: Seconds allowed to this call, and to each later call on the circuit.
@@ -51,9 +55,10 @@ def compile(
         bool(exact),
         None if max_width is None else whole_number("max_width", max_width, 0),
         None if literals is None else whole_number("literals", literals, 0),
+        None if tolerance is None else checked_tolerance(tolerance, exact),
     )
     settings = Settings(timeout, memory_limit, executor, progress)
-    with settings.call():
+    with settings.call(options=options):
         solution = solve(Task(model, {}, options), spread=settings.spread, sdd=bool(sdd))
         return Circuit.of(solution, checked_total(solution), settings)
 
@@ -73,6 +78,8 @@ def load(
     """
     settings = Settings(timeout, memory_limit, executor, progress)
     file = storage.SavedCircuit(path)
-    return Circuit(
-        file.summary, lambda: file.solution(settings.spread, functools.partial(solve, spread=settings.spread)), settings
-    )
+    solution = functools.partial(file.solution, settings.spread, functools.partial(solve, spread=settings.spread))
+    if file.lacks_error:
+        with settings.call():
+            return Circuit.of(opened := solution(), opened.total(), settings)
+    return Circuit(file.summary, solution, settings)

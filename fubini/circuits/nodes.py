@@ -4,6 +4,7 @@ Circuits are *smooth* and *decomposable*: the branches of a sum or a decision in
 same Booleans (unless one is `ZERO`), and the factors of a product integrate and choose different ones.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
@@ -148,6 +149,12 @@ children_of: Callable[[Node], tuple[Node, ...]] = attrgetter("children")
 def nodes(*roots: Node) -> Iterator[Node]:
     """Yield each node of a circuit once, after its children."""
     return postorder(roots, children_of)
+
+
+@functools.lru_cache(maxsize=2**10)
+def indicator(atom: terms.Atom, holds: bool) -> Node:
+    """Return the node that is one where a literal holds, apart from any circuit."""
+    return Decision(atom, (ONE, ZERO) if holds else (ZERO, ONE))
 
 
 def wide_reals(root: Node) -> set[str]:

@@ -25,6 +25,7 @@ _EXAMPLES = {
         'model.smt2 -q "x + y > 2" -q b --given "x < 1" --json',
         "network.smt2 --over x,y --exact",
         "open.smt2 --bounds x=-5:3 --bounds y=0:",
+        "loops.json --tolerance 1e-4",
         "grid.json --max-width 1",
     ],
     "compile": ["model.json -o model.fubini"],
@@ -106,6 +107,7 @@ def _shared_options(command: ArgumentParser) -> None:
     add = command.add_argument_group("compiling").add_argument
     add("--over", type=_names, action="extend", metavar="X,Y", help="the reals to integrate, if others are defined")
     add("--bounds", type=_range, action="append", metavar="X=LOW:HIGH", help="a real's range; may be repeated")
+    add("--tolerance", type=float, metavar="T", help="the relative error allowed to each answer (default: 1e-9)")
     add("--exact", action="store_true", help="answer in fractions")
     add("--max-width", type=_whole(0), metavar="K", help="approximate by ReCoIn if the circuit would be wider than K")
     add("--literals", type=_whole(0), metavar="N", help="ReCoIn's thresholds for each cut (default: as needed)")

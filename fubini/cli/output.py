@@ -4,6 +4,7 @@ import csv
 import decimal
 import io
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -12,7 +13,7 @@ from typing import Any
 from flint import fmpq
 
 from fubini.cli.results import Results
-from fubini.queries.answers import Answer
+from fubini.queries.answers import Answer, Estimate
 from fubini.recoin import Report
 
 _DIGITS = 10  # one more than is promised, so that rounding adds no error to speak of
@@ -48,11 +49,15 @@ def approximation(report: Report) -> str:
 
 
 def results_as_text(results: Results, evidence: Sequence[str]) -> str:
-    """Return the answers for people to read."""
-    logarithm = "-inf" if results.wmi == 0 else _text(results.log_wmi, "undefined")
-    head = [*[("given", _one_line(text)) for text in evidence], ("wmi", _total(results)), ("log_wmi", logarithm)]
+    """Return the answers for people to read. If all their digits are right, one line gives the errors."""
+    text = _with_error if results.is_rough else _text
+    logarithm = "-inf" if results.wmi == 0 else text(results.log_wmi, "undefined")
+    head = [("given", _one_line(formula)) for formula in evidence]
+    head += [("wmi", text(results.wmi, _out_of_range(results.log_wmi))), ("log_wmi", logarithm)]
+    if not results.is_rough and (error := _worst_error(results)) is not None:
+        head.append(("error", f"{error:.1g} at most, relative to each answer"))
     rows = [
-        (_text(row.probability, "undefined"), _text(row.wmi, "out of range"), _one_line(row.query))
+        (text(row.probability, "undefined"), text(row.wmi, "out of range"), _one_line(row.query))
         for row in results.rows
     ]
     return table(head) + (f"\n\n{table([('probability', 'wmi', 'query'), *rows])}" if rows else "")
@@ -60,20 +65,53 @@ def results_as_text(results: Results, evidence: Sequence[str]) -> str:
 
 def results_as_json(results: Results) -> str:
     """Return the answers for programs to read."""
-    queries = [row._asdict() for row in results.rows]
-    data = {"wmi": results.wmi, "log_wmi": results.log_wmi, "method": results.method, "queries": queries}
+    queries = [
+        {"query": row.query, **_fields(wmi=row.wmi, probability=row.probability), "method": results.method_of(row)}
+        for row in results.rows
+    ]
+    data = {**_fields(wmi=results.wmi, log_wmi=results.log_wmi), "method": results.method, "queries": queries}
     return json.dumps(data, indent=2, allow_nan=False, default=_fraction)
+
+
+def _fields(**answers: Answer | None) -> dict[str, Answer | float | None]:
+    """Return answers, each followed by its error. An unbounded one is None, since JSON has no infinity."""
+    fields: dict[str, Answer | float | None] = {}
+    for name, answer in answers.items():
+        error = answer.error if isinstance(answer, Estimate) else math.inf if answer is None else 0.0
+        fields |= {name: answer, f"{name}_error": error if error < math.inf else None}
+    return fields
+
+
+def _worst_error(results: Results) -> float | None:
+    answers = [results.wmi, *[answer for row in results.rows for answer in (row.wmi, row.probability)]]
+    errors = [answer.error / abs(answer) for answer in answers if isinstance(answer, Estimate) and answer]
+    return _rounded_up(max(errors), 1) if errors else None
+
+
+def _rounded_up(error: float, digits: int) -> float:
+    return float(decimal.Context(digits, decimal.ROUND_UP).create_decimal(repr(error)))
+
+
+def _with_error(value: Answer | None, missing: str) -> str:
+    """Return an estimate down to the second digit of its error."""
+    if not isinstance(value, Estimate):
+        return _text(value, missing)
+    note = "" if value.method == "exact" else f" ({value.method})"
+    has_size = value and 0 < value.error < math.inf
+    known = math.floor(math.log10(abs(value))) - math.floor(math.log10(value.error)) if has_size else _DIGITS
+    return f"{value:.{min(max(known + 2, 2), _DIGITS)}g} +- {_rounded_up(value.error, 2):.2g}{note}"
 
 
 def _one_line(text: str) -> str:
     return " ".join(text.splitlines())
 
 
-def _total(results: Results) -> str:
-    if results.wmi is None and results.log_wmi is not None:  # a float cannot hold it, but text can
-        context = decimal.Context(_DIGITS - 1, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
-        return f"{context.exp(decimal.Decimal.from_float(results.log_wmi)).normalize(context):e}"
-    return _text(results.wmi, "out of range")
+def _out_of_range(logarithm: float | None) -> str:
+    """Return a number that a float cannot hold, but text can."""
+    if logarithm is None:
+        return "out of range"
+    context = decimal.Context(_DIGITS - 1, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
+    return f"{context.exp(decimal.Decimal.from_float(logarithm)).normalize(context):e}"
 
 
 def _text(value: Answer | None, missing: str) -> str:

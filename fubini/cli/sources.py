@@ -1,5 +1,6 @@
 """From a command's FILE and options to a circuit."""
 
+import math
 from argparse import Namespace
 from typing import Any
 
@@ -9,7 +10,7 @@ from fubini.errors import FubiniError
 from fubini.formats.bounds import Range, intersection
 from fubini.formats.model import Model, read
 from fubini.formats.places import excerpt, located
-from fubini.inference.solution import Options, Task
+from fubini.inference.solution import Options, Task, checked_tolerance, root_of
 from fubini.model.logic import conjoin
 from fubini.model.numbers import decimal_text
 from fubini.model.specification import Bounds
@@ -25,7 +26,8 @@ class Source:
     """A model or a saved circuit. Opening one is quick, so that mistakes in the arguments show before any long work."""
 
     def __init__(self, arguments: Namespace) -> None:
-        self._options = Options(arguments.exact, arguments.max_width, arguments.literals)
+        tolerance = None if arguments.tolerance is None else checked_tolerance(arguments.tolerance, arguments.exact)
+        self._options = Options(arguments.exact, arguments.max_width, arguments.literals, tolerance)
         self._sdd: bool = arguments.sdd
         self._settings: dict[str, Any] = {
             "timeout": arguments.timeout,
@@ -61,9 +63,11 @@ class Source:
         if self._saved:
             return self._saved.root, self._saved.report
         settings = Settings(**self._settings)
-        with settings.call():
-            solution = solve(Task(self.model, {}, self._options), spread=settings.spread, sdd=self._sdd)
-        return solution.engine.root, solution.report
+        with settings.call(options=self._options):
+            solution = solve(
+                Task(self.model, {}, self._options._replace(tolerance=None)), spread=settings.spread, sdd=self._sdd
+            )
+        return root_of(solution), solution.report
 
 
 def _combined(ranges: list[tuple[str, Range]]) -> Bounds:
@@ -87,12 +91,19 @@ def _refuse_contradictions(circuit: Circuit, arguments: Namespace, bounds: Bound
     over = model.reals if model.over is None else model.over
     if arguments.exact and not circuit.exact:
         option, fact = "--exact", "was compiled without it"
+    elif arguments.tolerance and not circuit.exact and arguments.tolerance < (circuit.tolerance or math.inf):
+        option, fact = (
+            "--tolerance",
+            f"has the tolerance {circuit.tolerance:g}" if circuit.tolerance else "promises none",
+        )
     elif arguments.over is not None and set(arguments.over) != set(over):
         option, fact = "--over", f"integrates over {excerpt(', '.join(over)) or 'no real'}"
     elif differing := [name for name in bounds if bounds[name] != model.bounds.get(name)]:
         option, fact = "--bounds", f"has {_bounds_of(model, differing[0])}"
-    elif width is not None and (circuit.width != width if report else circuit.width > width):
-        option, fact = "--max-width", f"has width {circuit.width}"
+    elif width is not None and (
+        (circuit.width or 0) > width if circuit.method == "exact" else circuit.max_width != width
+    ):
+        option, fact = "--max-width", f"has width {circuit.width if circuit.method == 'exact' else circuit.max_width}"
     elif arguments.literals is not None and (not report or report.literals != arguments.literals):
         option, fact = "--literals", f"has {report.literals} for each cut" if report else "has no cuts"
     else:

@@ -10,6 +10,9 @@ from fubini.geometry.polytopes import Polytope, cuboid, halfspace_of, split
 from fubini.geometry.smt import Theory
 from fubini.model.ranges import form_range
 from fubini.model.terms import Atom, Box
+from fubini.runtime.budget import spend
+
+_SECONDS_PER_LITERAL = 4e-5  # of a test for an interior
 
 # A box has 2**d vertices and a cut visits all, so beyond this a linear program is cheaper.
 _MAX_DIMENSION_BY_VERTICES = 5
@@ -61,6 +64,7 @@ class _Literals:
     def _has_interior(self, box: Box, literals: Sequence[tuple[Atom, bool]]) -> bool:
         (atom, value), *others = [literal for literal in literals if len(literal[0].form) > 1]
         if others:
+            spend(_SECONDS_PER_LITERAL * len(literals))
             return self.theory.has_interior(literals)
         least, greatest = form_range(atom.form, box)
         return bool(least < atom.bound if value else atom.bound < greatest)

@@ -87,7 +87,7 @@ def split(polytope: Polytope, halfspace: Halfspace) -> tuple[Polytope | None, Po
         return polytope, None
     if max(slacks) <= 0:
         return None, polytope
-    tick()
+    tick(1 + len(vertices) * len(halfspace) // 50)
     inner = [i for i, slack in enumerate(slacks) if slack >= 0]
     outer = [i for i, slack in enumerate(slacks) if slack < 0]
     far_end = {edge: j for j in outer for edge in _edges(masks[j])}

@@ -14,7 +14,7 @@ from fubini.geometry.translation import Ast, Context
 from fubini.model.comparisons import atom
 from fubini.model.logic import negate
 from fubini.model.terms import Atom, Box, Term
-from fubini.runtime.budget import tick
+from fubini.runtime.budget import is_counting, spend, tick
 from fubini.runtime.walk import run
 from fubini.runtime.workers import watch
 
@@ -25,6 +25,7 @@ _MAX_SIMPLEX_SIZE = 400  # coefficients, and 4 more for each literal; the tablea
 _MAX_TABLEAUX = 1000  # kept as starting points, before all are dropped to bound the memory
 _QUICK_STEPS = 20_000  # of Z3's, which usually take some 10 ms: beside them a thread of its own costs a check little
 _SHORT_BITS = 24  # of a coefficient, up to which those steps took 0.2 s at worst, on dense systems
+_CHECK_SECONDS, _QUICK_SECONDS = 0.002, 0.04  # typical of a check, and of one that uses all those steps
 _UNLIMITED = 2**32 - 1  # the greatest unsigned integer, which Z3 reads as no limit
 
 
@@ -71,17 +72,24 @@ class _Z3Solver:
 
     def attempt(self, assumptions: Sequence[Term]) -> bool | None:
         """Check for a few steps, or give up with None. After that, or an exception, the solver is of no use."""
-        asts = self._translate(assumptions)
-        slowdown = max(self.context.longest / _SHORT_BITS, 1) ** 2  # of a step, as Z3's products are quadratic
-        return self._check(asts, math.ceil(_QUICK_STEPS / slowdown))
+        return self._check(self._translate(assumptions), self._steps(1))
 
-    def finish(self, assumptions: Sequence[Term]) -> bool:
-        """Check without a limit on another thread, so that this one can heed signals and its budget."""
+    def _steps(self, effort: int) -> int:
+        slowdown = max(self.context.longest / _SHORT_BITS, 1) ** 2  # of a step, as Z3's products are quadratic
+        return min(math.ceil(effort * _QUICK_STEPS / slowdown), _UNLIMITED)
+
+    def finish(self, assumptions: Sequence[Term], effort: int) -> bool | None:
+        """Check on another thread, so that this one can heed signals and its budget.
+
+        It gives up after `effort` times the steps of an `attempt`, unless that is zero.
+        """
         z3, asts = self.z3, self._translate(assumptions)
         own, _thread.context = _thread.context, None  # a second Ctrl-C could leave that thread inside it
-        answer = watch(lambda: self._check(asts, 0), lambda: z3.library.solver_interrupt(z3.ref, self.ref))
+        answer = watch(
+            lambda: self._check(asts, self._steps(effort)), lambda: z3.library.solver_interrupt(z3.ref, self.ref)
+        )
         _thread.context = own
-        if answer is None:
+        if answer is None and not effort:
             raise BudgetError(f"Z3 gave up: {z3.solver_get_reason_unknown(self.ref).decode()}")
         return answer
 
@@ -128,16 +136,20 @@ class Solver:
 
     def allows(self, *assumptions: Term) -> bool:
         """Return whether the conjunction has a solution in which the assumptions hold."""
-        tick()
+        spend(_CHECK_SECONDS)
         solver, self._idle = self._idle, None  # whatever stops a check may leave its assumptions behind
         answer = None
         if not self.is_hard:
             solver = solver or _Z3Solver(_context(), self._formulas)
             if (answer := solver.attempt(assumptions)) is None:
                 solver, self.is_hard = None, True
-        if answer is None:
+        effort = 1
+        while answer is None:
+            effort = 4 * effort * is_counting()  # where steps decide, a check is paid for in advance
+            spend(effort * _QUICK_SECONDS)
             solver = solver or _Z3Solver(_context(), self._formulas)
-            answer = solver.finish(assumptions)
+            if (answer := solver.finish(assumptions, effort)) is None:
+                solver = None
         self._idle = solver
         return answer
 

@@ -7,7 +7,7 @@ least when they are powers of the reals' distances from their means, so that is 
 import contextlib
 import functools
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import TypeAlias, cast
 
 import numpy as np
 from flint import fmpq
@@ -16,8 +16,9 @@ from fubini.compiler.diagrams import compile_explicit
 from fubini.compiler.prepare.measure import nonzero
 from fubini.errors import Imprecise, MassError
 from fubini.inference.draws import draw
-from fubini.inference.engine import Computation, Engine
+from fubini.inference.engine import Engine
 from fubini.integration.functions import Ball, Number, centre, radius
+from fubini.integration.functions.balls import is_within, quotient
 from fubini.model.arithmetic import ZERO, add, linear, multiply, power, real
 from fubini.model.evaluation import evaluate
 from fubini.model.logic import conjoin, ite, negate
@@ -32,6 +33,8 @@ _MAX_MONOMIALS = 5000  # each is a query of its own
 _MEAN_BITS = 44  # of a real's distance from its lower bound: about as many as a first pass gets right
 _SPREAD_DRAWS = 64  # the spread is wanted only within a small factor
 
+Terms: TypeAlias = list[tuple[fmpq, Term]]
+
 
 def expectations(engine: Engine, weights: Sequence[Term]) -> list[Number]:
     """Return the value of a circuit times each of some restated weights."""
@@ -41,9 +44,16 @@ def expectations(engine: Engine, weights: Sequence[Term]) -> list[Number]:
     ]
 
 
+def means(engine: Engine, weights: Sequence[Term]) -> list[Number]:
+    """Return the expected value of each of some restated weights."""
+    return [quotient(number, engine.total()) for number in expectations(engine, weights)]
+
+
 def rough_mean(engine: Engine, weight: Term) -> Number:
     """Return the mean of a restated weight from a single pass, whatever its error."""
-    number = _in_regions(engine, [weight])[0] or engine.levels.roughly(_centred(engine, weight))
+    if (number := _in_regions(engine, [weight])[0]) is None:
+        levels, compute = engine.combination(_centred(engine, weight))
+        number = levels.roughly(compute)
     return cast(Number, number) * (1 / centre(engine.total()))
 
 
@@ -64,16 +74,19 @@ def _integral(engine: Engine, weight: Term) -> Number:
     is_whole = (
         _is_one_integral(engine, weight) or engine.local(weight) or (has_cases and engine.compilation.suits(weight))
     )
-    compute = (None if is_whole else _by_terms(engine, weight, {})) or engine.computations([weight])[0]
-    if engine.levels.is_accurate(number := engine.levels.roughly(compute)):
+    levels, compute = engine.combination((None if is_whole else _terms(weight, {})) or [(fmpq(1), weight)])
+    if levels.is_accurate(number := levels.roughly(compute)):
         return cast(Number, number)
-    compute, spread = _centred(engine, weight), functools.cache(lambda: _spread(engine, weight))
-    for index, number in engine.levels.attempts(compute):
-        if engine.levels.is_accurate(number):
+    if len(terms := _centred(engine, weight)) > 1:
+        levels, compute = engine.combination(terms)
+    allowed = functools.cache(lambda: _spread(engine, weight) * binary_value(levels.precision.error))
+    for level, number in levels.attempts(compute):
+        if levels.is_accurate(number):
             break
-        if radius(number) <= spread() * binary_value(engine.levels.precision.error):
-            # No tail is to blame. No precision tells zero from nearly zero, and a large model has no exact pass.
-            size = abs(centre(number := engine.levels.sharpened(compute, index, number)))
+        levels.note_error(number)
+        # A grid goes on while that is worth it. For pieces, no tail is to blame, so only more digits can help.
+        if not (levels.grids and is_within(number, 1e-3)) and radius(number) <= allowed():
+            size = abs(centre(number := levels.sharpened(compute, level, number)))
             return Ball.around(0, size + radius(number)) if size < radius(number) else number
     return cast(Number, number)
 
@@ -84,13 +97,13 @@ def _is_one_integral(engine: Engine, weight: Term) -> bool:
     return len(reals) < 2 or engine.levels.lowest.downward.share_regions(reals)
 
 
-def _centred(engine: Engine, weight: Term) -> Computation:
-    """Return the integral at any level, in the way that cancels least."""
+def _centred(engine: Engine, weight: Term) -> Terms:
+    """Return a weight in the terms that cancel least."""
     if not _is_one_integral(engine, weight):
         means = {name: _short_mean(engine, name) for name in variables(weight)[0]}
-        if compute := _by_terms(engine, weight, means) or _by_terms(engine, weight, {}):
-            return compute
-    return engine.computations([weight])[0]
+        if terms := _terms(weight, means) or _terms(weight, {}):
+            return terms
+    return [(fmpq(1), weight)]
 
 
 def _short_mean(engine: Engine, name: str) -> fmpq:
@@ -100,8 +113,8 @@ def _short_mean(engine: Engine, name: str) -> fmpq:
     return low + (distance / unit).floor() * unit
 
 
-def _by_terms(engine: Engine, weight: Term, origins: Mapping[str, fmpq]) -> Computation | None:
-    """Return the integral as a sum of c * [conditions] * prod((x - origin)**k), or None if the terms are too many."""
+def _terms(weight: Term, origins: Mapping[str, fmpq]) -> Terms | None:
+    """Return a weight as a sum of c * [conditions] * prod((x - origin)**k), or None if the terms are too many."""
     conditions: dict[str, Term] = {}
     polynomial = expand(_with_indicators(weight, origins, conditions), _MAX_MONOMIALS)
     if polynomial is None:
@@ -111,8 +124,7 @@ def _by_terms(engine: Engine, weight: Term, origins: Mapping[str, fmpq]) -> Comp
         powers = [power(linear([(x, 1)], -origins.get(x, fmpq(0))), k) for x, k in monomial if x not in conditions]
         guard = conjoin([conditions[x] for x, _ in monomial if x in conditions])
         terms.append(shared(ite(guard, multiply(powers), ZERO)) if powers else guard)
-    ways = list(zip(engine.computations(terms), polynomial.coefficients.values()))
-    return lambda level: sum([way(level) * coefficient for way, coefficient in ways], fmpq(0))
+    return list(zip(polynomial.coefficients.values(), terms))
 
 
 def _with_indicators(weight: Term, origins: Mapping[str, fmpq], conditions: dict[str, Term]) -> Term:
@@ -135,7 +147,7 @@ def _spread(engine: Engine, weight: Term) -> fmpq:
     """Estimate the integral of |weight| from a few seeded draws where it is not zero. It is 0 if there are none."""
     for guard in dict.fromkeys([TRUE, engine.problem.restate(nonzero(weight))]):
         with contextlib.suppress(MassError):
-            there = engine if guard is TRUE else engine.solving(engine.problem.times(guard))
+            there = engine if guard is TRUE else engine.given(guard)
             if (mass := centre(there.total())) > 0:
                 sizes = abs(evaluate([weight], draw(there, _SPREAD_DRAWS, np.random.default_rng(0)))[0])
                 begin("integrating")

@@ -1,19 +1,25 @@
 """A solved model: the one interface between the ways to answer and the queries that users ask."""
 
+import numbers
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
+from fubini.circuits.nodes import Node
+from fubini.compiler.prepare.problem import Problem
+from fubini.errors import FubiniError
 from fubini.formats.model import Model
-from fubini.inference.densities import DefinedDensity, Density
+from fubini.inference.defined import DefinedDensity
+from fubini.inference.densities import Density
 from fubini.inference.draws import draw
 from fubini.inference.engine import Engine
-from fubini.inference.expectations import expectations
+from fubini.inference.expectations import means
 from fubini.integration.functions import Number
 from fubini.integration.precision import TOLERANCE
 from fubini.model.arithmetic import real
 from fubini.model.numbers import Array, Random
 from fubini.model.terms import Term
+from fubini.runtime.advice import SAMPLING_TOLERANCE
 
 
 class Options(NamedTuple):
@@ -22,11 +28,26 @@ class Options(NamedTuple):
     exact: bool = False
     max_width: int | None = None
     literals: int | None = None
+    tolerance: float | None = None
 
     @property
-    def tolerance(self) -> float | None:
-        """The relative error allowed to an answer, or None if there is to be none."""
-        return None if self.exact else TOLERANCE
+    def target(self) -> float | None:
+        """The relative error allowed to an integral of a circuit, or None if there is to be none."""
+        return None if self.exact else self.tolerance or TOLERANCE
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether the tolerance allows sampling."""
+        return (self.tolerance or 0) >= SAMPLING_TOLERANCE
+
+
+def checked_tolerance(tolerance: object, exact: object) -> float:
+    """Return a user's tolerance as a float."""
+    if exact:
+        raise FubiniError("exact=True leaves no error for a tolerance to bound: drop one of the two")
+    if isinstance(tolerance, bool) or not isinstance(tolerance, numbers.Real) or not 1e-14 <= float(tolerance) < 1:
+        raise FubiniError(f"tolerance must be a number from 1e-14 to below 1, not {tolerance!r:.60}")
+    return float(tolerance)
 
 
 class Task(NamedTuple):
@@ -41,60 +62,80 @@ class Task(NamedTuple):
         return Task(self.model.times(factor), {**self.observed, **(values or {})}, self.options)
 
 
+UNCHECKED = "unchecked"  # the method of an answer of ReCoIn's that particles could not check, so that it has no error
+
+
+class Finding(NamedTuple):
+    """A number, and the method that found it."""
+
+    number: Number
+    method: str
+
+
 Solve: TypeAlias = Callable[[Task, Engine | None], "Solution"]
 """Picks the way to answer for a task, and may use the nodes and values of a related engine."""
 
 
 class Solution(Protocol):
-    """Integrals of a task's model. All terms are over the model's own variables, and nothing is normalised."""
+    """Integrals of a task's model. All terms are over the model's own variables."""
 
     task: Task
-    engine: Engine
+    problem: Problem
     solve: Solve
     method: str
+    engine: Any  # that of its circuit, or None if it has none
     report: Any = None  # what ReCoIn did, if anything
 
-    def total(self) -> Number:
+    def total(self) -> Finding:
         """Return the weighted model integral."""
 
-    def masses(self, formulas: Sequence[Term]) -> list[Number]:
+    def masses(self, formulas: Sequence[Term]) -> list[Finding]:
         """Return the integral over the part where each formula holds."""
 
-    def integrals(self, expressions: Sequence[Term]) -> list[Number]:
-        """Return the integral of the weight times each expression."""
+    def shares(self, formulas: Sequence[Term]) -> list[Finding]:
+        """Return the probability of each formula, which is often known more closely than its mass."""
 
-    def density(self, name: str) -> Density:
-        """Return the marginal of a real."""
+    def means(self, expressions: Sequence[Term]) -> list[Finding]:
+        """Return the expected value of each expression."""
+
+    def density(self, name: str) -> Density | None:
+        """Return the marginal of a real in a circuit, if there is one that can be afforded and trusted."""
 
     def draws(self, count: int, generator: Random) -> dict[str, Array]:
-        """Return independent draws of the variables that are not defined by others."""
+        """Return draws of the variables that are not defined by others."""
 
     def condition(self, evidence: Term, values: Mapping[str, Term]) -> "Solution":
         """Return the solution of the model given a formula and some observed values."""
         return self.solve(self.task.given(evidence, values), None)
 
 
-@dataclass
 class Exact(Solution):
     """The model's own circuit, integrated to the tolerance."""
 
-    task: Task
-    engine: Engine
-    solve: Solve
     method = "exact"
+    engine: Engine
 
-    def total(self) -> Number:
-        return self.engine.total()
+    def __init__(self, task: Task, engine: Engine, solve: Solve) -> None:
+        self.task, self.engine, self.problem, self.solve = task, engine, engine.problem, solve
 
-    def masses(self, formulas: Sequence[Term]) -> list[Number]:
-        return self.engine.integrals(list(map(self.engine.problem.restate, formulas)))
+    def _found(self, integrate: Callable[[list[Term]], list[Number]], terms: Sequence[Term]) -> list[Finding]:
+        return [Finding(number, self.method) for number in integrate(list(map(self.problem.restate, terms)))]
 
-    def integrals(self, expressions: Sequence[Term]) -> list[Number]:
-        return expectations(self.engine, list(map(self.engine.problem.restate, expressions)))
+    def total(self) -> Finding:
+        return Finding(self.engine.total(alone=True), self.method)
 
-    def density(self, name: str) -> Density:
-        definition = self.engine.problem.definitions.get(name)
-        return (DefinedDensity if definition else Density)(self.engine, name, self.engine.problem.restate(real(name)))
+    def masses(self, formulas: Sequence[Term]) -> list[Finding]:
+        return self._found(self.engine.integrals, formulas)
+
+    def shares(self, formulas: Sequence[Term]) -> list[Finding]:
+        return self._found(self.engine.shares, formulas)
+
+    def means(self, expressions: Sequence[Term]) -> list[Finding]:
+        return self._found(partial(means, self.engine), expressions)
+
+    def density(self, name: str) -> Density | None:
+        kind = DefinedDensity if name in self.problem.definitions else Density
+        return kind(self.engine, name, self.problem.restate(real(name)))
 
     def draws(self, count: int, generator: Random) -> dict[str, Array]:
         return draw(self.engine, count, generator)
@@ -104,4 +145,11 @@ class Exact(Solution):
         if values or task.options.max_width is not None:
             return self.solve(task, self.engine)
         # The box stays, and so do the values of all the nodes left untouched.
-        return Exact(task, self.engine.solving(problem.times(problem.restate(evidence))), self.solve)
+        return Exact(task, self.engine.given(problem.restate(evidence)), self.solve)
+
+
+def root_of(solution: Solution) -> Node:
+    """Return the top node of a solution's circuit."""
+    if not solution.engine:
+        raise FubiniError("this model is answered by sampling alone, so it has no circuit to inspect")
+    return cast(Node, solution.engine.root)

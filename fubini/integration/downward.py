@@ -3,7 +3,7 @@
 Only the outside values on the way to a query are computed, and each of them once. Nothing is ever divided.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeVar, cast
 
 from flint import fmpq
@@ -30,10 +30,13 @@ class _Scaled(NamedTuple):
 
 
 class Downward:
-    """Answers the queries that are local to the nodes where a variable is integrated or chosen, its *homes*."""
+    """Answers the queries that are local to the nodes where a variable is integrated or chosen, its *homes*.
 
-    def __init__(self, root: Node, upward: Upward) -> None:
-        self.upward, self.algebra = upward, upward.algebra
+    `close_up` may give, for a real, an upward pass that follows it more closely. Its density then comes from that.
+    """
+
+    def __init__(self, root: Node, upward: Upward, close_up: Callable[[str], Upward] | None = None) -> None:
+        self.upward, self.algebra, self._close_up = upward, upward.algebra, close_up
         self.parents: dict[Node, list[tuple[Node, int]]] = {}
         self.homes: dict[str, list[Node]] = {}
         self.regions: dict[Node, set[str]] = {}  # the variables of each closed region, which the pass does not enter
@@ -121,20 +124,21 @@ class Downward:
     def density(self, name: str) -> Univariate:
         """Return the unnormalised marginal density of a local real."""
         if name not in self._densities:
-            parts = [self._density_at(home, name) for home in self.homes.get(name, ())]
+            upward = self._close_up(name) if self._close_up else self.upward
+            parts = [self._density_at(home, name, upward) for home in self.homes.get(name, ())]
             self._densities[name] = self._kept(self.algebra.univariate(self.algebra.sum(parts), name))
         return self._densities[name]
 
-    def _density_at(self, home: Node, name: str) -> Value:
+    def _density_at(self, home: Node, name: str, upward: Upward) -> Value:
         below = operands(home)
         if type(home) is Convolution:
             index = _bound_at(home).index(name)
             inside = self.upward.value(below[index])
             return self.algebra.product([self._complement(home, index), inside, self._factored(home).number])
         narrow = [index for index, operand in enumerate(below) if operand.scope == {name}]
-        if narrow:  # its share serves the nodes below as well
+        if narrow and upward is self.upward:  # its share serves the nodes below as well
             return self.algebra.eliminate([*self._share(home, narrow[0]), self.upward.value(below[narrow[0]])], ())
-        return self.algebra.eliminate([*self._factored(home), *map(self.upward.value, below)], home.scope)
+        return upward.algebra.eliminate([*self._factored(home), *map(upward.value, below)], home.scope)
 
     def integral(self, reals: Sequence[str], weight: Value) -> Number:
         """Return the value of the circuit times a weight on some local reals."""

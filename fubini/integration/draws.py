@@ -8,7 +8,6 @@ from fubini.circuits.nodes import Choice, Convolution, Decision, Integral, Node,
 from fubini.integration.choices import choose_by_log, log_sum
 from fubini.integration.functions import centre
 from fubini.integration.functions.regions.draws import region_sampler
-from fubini.integration.functions.regions.region import region_of
 from fubini.integration.functions.values import logs_at
 from fubini.integration.upward import Upward, operands
 from fubini.model.evaluation import evaluate
@@ -113,7 +112,7 @@ class Sampler:
 
     def _draw_region(self, node: Node, rows: Array) -> Node | None:
         """Draw the reals of a closed region and return its integrand, unless one at a time is the better way."""
-        if not (region := region_of(node, self.algebra.box)):
+        if not (region := self.algebra.region(node, to_draw=True)):
             return None
         is_negative = centre(self.upward.value(node)) < 0  # type: ignore[arg-type]
         if not (sampler := region_sampler(region, -1 if is_negative else 1)):

@@ -8,7 +8,8 @@ TOLERANCE = 1e-9
 DRAW_TOLERANCE = 1e-6
 """The most that rounding may move the probabilities of one draw. On average it moves them far less."""
 
-_SHARE = 0.4  # of the tolerance is allowed to an integral, so that a ratio of two is within it
+SHARE = 0.4  # of the tolerance is allowed to an integral, so that a ratio of two is within it
+_ROUGHEST = 1e-4  # of one step: a series then has so few terms that more error would save nothing
 _FEW_STEPS = 3  # for which exact arithmetic is quicker than extended floats
 
 
@@ -43,11 +44,11 @@ class Precision:
     """
 
     def __init__(self, tolerance: float | None, steps: int = 1) -> None:
-        self.error, slack = _SHARE * (tolerance or TOLERANCE), (tolerance or TOLERANCE) / TOLERANCE
+        self.error, slack = SHARE * (tolerance or TOLERANCE), (tolerance or TOLERANCE) / TOLERANCE
 
         def per_step(share: float, least: float, most: float) -> float:
             """A step uses a tenth of its tolerance, on average. Below `least` is noise, and `most` costs no more."""
-            return min(max(share * self.error / max(steps, 1), least), most * slack)
+            return max(min(share * self.error / max(steps, 1), most * slack, _ROUGHEST), least)
 
         ladder = [
             Accuracy(per_step(2, 3e-14, 2e-13), 1e-12),

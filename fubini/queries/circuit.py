@@ -17,15 +17,18 @@ from fubini.circuits.statistics import Statistics, statistics
 from fubini.compiler.prepare.equations import equalities
 from fubini.errors import FubiniError, MassError, ModelError
 from fubini.formats.model import Model
-from fubini.inference.solution import Solution
-from fubini.integration.functions import Number, centre
+from fubini.inference.solution import UNCHECKED, Finding, Solution, root_of
+from fubini.integration.functions import centre
+from fubini.integration.functions.balls import quotient
 from fubini.model.arithmetic import constant, multiply, power, real
 from fubini.model.logic import boolean, conjoin, truth
 from fubini.model.numbers import Array, logarithm, rational
 from fubini.model.terms import TRUE, Atom, Term, shared
+from fubini.particles.solution import WithParticles
 from fubini.plots.figures import Axes
 from fubini.queries import samples
-from fubini.queries.answers import Answer, answer, positive, share
+from fubini.queries.answers import Answer, Answers, Estimate, positive, probability
+from fubini.queries.estimated import EstimatedMarginal
 from fubini.queries.marginals import Marginal
 from fubini.recoin import Report
 from fubini.runtime.blocks import Lock
@@ -44,29 +47,35 @@ class Circuit:
     """A compiled model. Get one from `compile` or `load`. Any number of threads may query it.
 
     A query, an evidence or an expression is a string, a pysmt or sympy term, or one of `model.queries`. Answers are
-    floats within 1e-9 of the truth, relative to themselves, or `Fraction`s if the circuit is `exact`.
+    `Estimate`s within the tolerance of the truth, relative to themselves, or `Fraction`s if the circuit is `exact`.
+    Under `max_width` with no tolerance, only their `error` is promised.
 
     Attributes:
-        width: The most reals that are free in the value of any integral.
-        method: "exact", or "recoin" if `max_width` has made the answers approximate.
+        width: The most reals that are free in the value of any integral, or None if there is no circuit.
+        method: "exact" for the model's own circuit, "recoin" for a relaxed one, or "sampling".
         exact: Whether answers are `Fraction`s.
+        max_width: As `compile` got it.
+        tolerance: The relative error allowed to an answer, or None if they are exact or none is promised.
     """
 
     def __init__(self, summary: storage.Summary, solution: Callable[[], Solution], settings: Settings) -> None:
         self._summary, self._open, self._settings = summary, solution, settings
-        self.width, self.method, self.exact = summary.width, summary.method, summary.exact
+        self.width, self.method, self.exact = summary.width, summary.method, summary.options.exact
+        self.tolerance = summary.options.target if self.method == "exact" else summary.options.tolerance
+        self._answers = Answers(self.exact, self.method)
+        self.max_width = summary.options.max_width
         self._opened: Solution | None = None
         self._lock = Lock()
 
     @classmethod
-    def of(cls, solution: Solution, total: Number, settings: Settings) -> "Circuit":
+    def of(cls, solution: Solution, total: Finding, settings: Settings) -> "Circuit":
         """Return the circuit of a solution that has just been built and integrated."""
         circuit = cls(storage.summarise(solution, total), lambda: solution, settings)
         circuit._opened = solution
         return circuit
 
     def _call(self) -> contextlib.AbstractContextManager[None]:
-        return self._settings.call(self._lock, width=self.width)
+        return self._settings.call(self._lock, width=self.width, options=self._summary.options)
 
     @property
     def _solution(self) -> Solution:
@@ -83,7 +92,7 @@ class Circuit:
     @property
     def root(self) -> Node:
         """The top node, from which the whole circuit can be inspected."""
-        return self._solution.engine.root
+        return root_of(self._solution)
 
     @property
     def report(self) -> Report | None:
@@ -100,24 +109,24 @@ class Circuit:
         Raises:
             MassError: If the value is outside the range of a float; `log_wmi` then gives it.
         """
-        return answer(self._mass(query), self.exact, "the integral", "use log_wmi, or exact=True")
+        return self._answers.found(self._mass(query), "the integral", "use log_wmi, or exact=True")
 
-    def log_wmi(self, query: Any = None) -> float:
+    def log_wmi(self, query: Any = None) -> Estimate:
         """Return the natural logarithm of `wmi`, at any magnitude. It is -inf for zero.
 
         Raises:
             MassError: If the integral is negative.
         """
         mass = self._mass(query)
-        if mass < 0:
+        if centre(mass.number) < 0:
             raise MassError("the integral is negative, so it has no logarithm: use wmi")
-        return logarithm(mass)
+        return self._answers.logarithm(mass)
 
-    def _mass(self, query: Any) -> fmpq:
+    def _mass(self, query: Any) -> Finding:
         if query is None:
-            return centre(self._summary.total)
+            return self._summary.total
         with self._call():
-            return centre(self._solution.masses([self.model.formula(query)])[0])
+            return self._solution.masses([self.model.formula(query)])[0]
 
     def probability(self, query: Any, given: Any = None) -> Answer:
         """Return Pr(query | given) = WMI(query and given) / WMI(given).
@@ -132,15 +141,19 @@ class Circuit:
         if isinstance(queries, str | Term) or not isinstance(queries, Iterable):
             raise FubiniError("probabilities takes a list of queries; for a single one, use probability")
         with self._call():
-            formulas, whole = [self.model.formula(query) for query in queries], positive(self._summary.total)
-            if given is not None:
+            formulas = [self.model.formula(query) for query in queries]
+            positive(self._summary.total.number)
+            if given is None:
+                shares = self._solution.shares(formulas)
+            elif self.method != "exact" or self._summary.options.is_loose or len(formulas) > 4:
+                return self.condition(given).probabilities(formulas)
+            else:
                 evidence = self.model.formula(given)
-                if self.method != "exact" or len(formulas) > 4:
-                    return self.condition(evidence).probabilities(formulas)
-                whole = positive(self._solution.masses([evidence])[0], "the evidence", _advice_on(evidence))
-                formulas = [conjoin((evidence, formula)) for formula in formulas]
-            shares = [share(mass, whole, self.exact) for mass in self._solution.masses(formulas)]
-            return [answer(value, self.exact, "the probability", "use log_wmi of the query") for value in shares]
+                whole = positive(self._solution.masses([evidence])[0].number, "the evidence", _advice_on(evidence))
+                masses = self._solution.masses([conjoin((evidence, formula)) for formula in formulas])
+                shares = [Finding(quotient(mass, whole), method) for mass, method in masses]
+            shares = [Finding(probability(share), method) for share, method in shares]
+            return [self._answers.found(share, "the probability", "use log_wmi of the query") for share in shares]
 
     def condition(self, evidence: Any = None, *, values: Mapping[str, Any] | None = None) -> "Circuit":
         """Return the circuit of the model given a formula, some observed values, or both.
@@ -152,13 +165,13 @@ class Circuit:
         """
         with self._call():
             formula, observed = TRUE if evidence is None else self.model.formula(evidence), self._observations(values)
-            positive(self._summary.total)
+            positive(self._summary.total.number)
             for name, value in observed.items():
                 if self._solution.task.observed.get(name, value) is not value:
                     raise MassError(f"the evidence has probability zero: {name!r} was observed with another value")
             solution = self._solution.condition(formula, observed)
             total = solution.total()
-            positive(total, "the evidence", _advice_on(formula))
+            positive(total.number, "the evidence", _advice_on(formula))
             return Circuit.of(solution, total, self._settings)
 
     def _observations(self, values: Mapping[str, Any] | None) -> dict[str, Term]:
@@ -189,14 +202,18 @@ class Circuit:
         with self._call():
             if self._is_boolean(name):
                 return self.probability(boolean(name))
-            positive(self._summary.total)
-            return Marginal(self._solution.density(name), self._call)
+            positive(self._summary.total.number)
+            method = self._summary.total.method
+            if (density := self._solution.density(name)) and method in ("exact", UNCHECKED):
+                return Marginal(density, self._answers._replace(method=method), self._call)
+            return EstimatedMarginal(cast(WithParticles, self._solution), name, density, self._call)
 
     def expectation(self, expression: Any) -> Answer:
         """Return the expected value of anything that could be a weight."""
         with self._call():
-            term, whole = self.model.expression(expression), positive(self._summary.total)
-            return answer(centre(self._solution.integrals([term])[0]) / whole, self.exact, "the expectation")
+            term = self.model.expression(expression)
+            positive(self._summary.total.number)
+            return self._answers.found(self._solution.means([term])[0], "the expectation")
 
     def moments(self, variables: Iterable[str], degree: int) -> dict[tuple[int, ...], Answer]:
         """Return the expected value of every monomial of some reals up to a total degree, by its exponents."""
@@ -207,23 +224,24 @@ class Circuit:
         with self._call():
             for name in filter(self._is_boolean, names):
                 raise ModelError(f"{name!r} is a Boolean, and moments are of reals: use marginal or probability")
-            whole = positive(self._summary.total)
+            positive(self._summary.total.number)
             reserve(8 * len(names) * math.comb(len(names) + degree, len(names)))
             table = list(_exponents(len(names), degree))
             monomials = [_monomial(names, exponents) for exponents in table]
-            masses = self._solution.integrals(monomials)
-            answers = [answer(centre(mass) / whole, self.exact, "a moment") for mass in masses]
-            answers[0] = answer(fmpq(1), self.exact, "a moment")
+            answers = [self._answers.found(mean, "a moment") for mean in self._solution.means(monomials)]
+            answers[0] = self._answers.number(fmpq(1), "a moment")
             return dict(zip(table, answers))
 
     def sample(self, n: int, seed: "int | np.random.Generator | None" = None) -> dict[str, Array]:
         """Return `n` independent draws from the model, as an array for each variable.
 
+        Unless `method` is "exact" they come from particles, and are nearly independent and nearly of that distribution.
+
         Raises:
             MassError: If negative mass is met, or over a thousandth of the mass is in regions too thin for floats.
         """
         with self._call():
-            positive(self._summary.total)
+            positive(self._summary.total.number)
             return samples.sample(self._solution, whole_number("n", n, 0), seed)
 
     def save(self, path: FilePath) -> None:
@@ -248,12 +266,12 @@ class Circuit:
         from fubini.compiler.sdd.support import to_sdd
 
         if self.method != "exact":
-            raise FubiniError("max_width has relaxed this circuit, so its SDD would not be the support's: drop it")
+            raise FubiniError("an SDD of the support needs the model's own circuit: drop max_width and tolerance")
         with self._call():
-            return to_sdd(self._solution.engine.problem)
+            return to_sdd(self._solution.problem)
 
     def __repr__(self) -> str:
-        mass = centre(self._summary.total)
+        mass = centre(self._summary.total.number)
         size = f"log_wmi={logarithm(mass):.6g}" if mass >= 0 else "negative mass"
         return f"<Circuit method={self.method!r} width={self.width} {size}{' exact' * self.exact}>"
 

@@ -15,7 +15,7 @@ from fubini.integration.functions.curves.tables import Table
 from fubini.model.numbers import EPSILON, TINY, Array, nearest_float, rational
 from fubini.runtime.budget import tick
 
-_MARGIN = 8e-10
+_MARGIN = 0.8  # of the tolerance
 _HUGE = 1e308
 SEARCH_STEPS = 50  # of a typical bisection
 _FEW = 20  # that are searched for sooner than a finer table is made
@@ -27,15 +27,18 @@ class _Margins(NamedTuple):
 
     least: float
     most: float
+    tolerance: float
 
     def at(self, points: Any) -> Any:
-        return np.maximum(np.clip(abs(points), self.least, self.most) * _MARGIN, np.spacing(abs(points)))
+        return np.maximum(
+            np.clip(abs(points), self.least, self.most) * _MARGIN * self.tolerance, np.spacing(abs(points))
+        )
 
 
-def quantiles(density: Density, shares: Array, floats: Array) -> Array:
+def quantiles(density: Density, shares: Array, floats: Array) -> tuple[Array, Array]:
     """Return for each probability the least value whose `cdf` reaches it. For zero, that is where the mass begins.
 
-    `shares` are the probabilities as the user gave them, and `floats` the nearest to those.
+    `shares` are the probabilities as the user gave them, and `floats` the nearest to those. Also return the errors.
     """
     found, margins, origin = np.full(len(shares), np.nan), _margins(density), nearest_float(density.origin)
     for sign in (1, -1):
@@ -51,7 +54,7 @@ def quantiles(density: Density, shares: Array, floats: Array) -> Array:
     search = functools.cache(lambda p: _search(density, p, margins))
     rows = np.isnan(found).nonzero()[0]
     found[rows] = [search(rational(share)) for share in shares[rows]]
-    return found
+    return found, margins.at(found)
 
 
 def _margins(density: Density) -> _Margins:
@@ -62,12 +65,16 @@ def _margins(density: Density) -> _Margins:
     """
     low, high = density.bounds
     if not (table := next(density.tables(), None)):
-        return _Margins(0, nearest_float(high - low))
+        return _Margins(0, nearest_float(high - low), density.tolerance)
     spread, has_mass = float(np.ptp(table.quantile(np.array([0.25, 0.75]))[0])), table.masses[:, 1] > 0
     straddles = (
         low < 0 < high and (has_mass & (table.edges[:-1] < 0)).any() and (has_mass & (table.edges[1:] > 0)).any()
     )
-    return _Margins(spread / 10 if straddles and not density.is_exact else 0, 10 * spread or nearest_float(high - low))
+    return _Margins(
+        spread / 10 if straddles and not density.is_exact else 0,
+        10 * spread or nearest_float(high - low),
+        density.tolerance,
+    )
 
 
 def _passes(table: Table, points: Array, margins: Array, shares: Array, share_errors: Array) -> Array:

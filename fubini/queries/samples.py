@@ -20,7 +20,7 @@ def sample(solution: Solution, count: int, seed: Any) -> dict[str, Array]:
         generator = np.random.default_rng(seed)
     except (TypeError, ValueError):
         raise FubiniError(f"seed must be a whole number or a NumPy generator, not {seed!r:.60}") from None
-    model, definitions = solution.task.model, solution.engine.problem.definitions
+    model, definitions = solution.task.model, solution.problem.definitions
     kinds = dict.fromkeys(model.bounds, float) | dict.fromkeys(model.booleans, bool)
     reserve(8 * count * max(len(kinds), 1))
     drawn = solution.draws(count, generator)

@@ -15,7 +15,6 @@ from fubini.recoin.rewrites import Cut
 from fubini.runtime.budget import tick
 
 _PROBES = 24
-_MAX_TRIANGLES = 1
 
 
 class Edge(NamedTuple):
@@ -69,28 +68,6 @@ def _information(joint: Array) -> float:
     joint = joint / joint.sum()
     information = np.nansum(joint * np.log(joint / joint.sum(axis=0) / joint.sum(axis=1, keepdims=True)))
     return float(information) if np.isfinite(joint).all() else math.inf  # the grid has missed a thin support
-
-
-def merge_triangles(edges: Sequence[Edge]) -> list[Edge]:
-    """Merge the strongest triangles into single edges, which a circuit of width two integrates as they are.
-
-    A triangle costs as much as a hundred edges, and each further side of a cycle ten times more, so few are merged.
-    """
-    rest, merged = list(edges), list[Edge]()
-    around: dict[str, dict[str, Edge]] = {}
-    for edge in edges:
-        if len(edge.reals) == 2 and len(merged) < _MAX_TRIANGLES:
-            x, y = edge.reals
-            at_x, at_y = around.setdefault(x, {}), around.setdefault(y, {})
-            if z := next((name for name in at_x if name in at_y), None):
-                sides = edge, at_x.pop(z), at_y.pop(z)
-                del around[z][x], around[z][y]
-                rest = [other for other in rest if other not in sides]
-                factors = tuple([factor for side in sides for factor in side.factors])
-                merged.append(Edge(tuple(sorted((x, y, z))), factors, edge.strength))
-            else:
-                at_x[y] = at_y[x] = edge
-    return merged + rest
 
 
 def merge_nested(edges: Sequence[Edge]) -> list[Edge]:

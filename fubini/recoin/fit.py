@@ -9,9 +9,9 @@ from fubini.circuits.encoding import require
 from fubini.integration.functions import Univariate, Value, centre
 from fubini.integration.functions.piecewise import Piecewise
 from fubini.integration.functions.values import decode_number, encode_value
-from fubini.model.arithmetic import add, real
-from fubini.model.rewriting import rewrite, substitute
-from fubini.model.terms import Box, Polynomial, Term, shared, variables
+from fubini.model.arithmetic import real
+from fubini.model.rewriting import substitute
+from fubini.model.terms import Box, Term, variables
 from fubini.recoin.report import Report
 
 
@@ -25,7 +25,6 @@ class Fit(NamedTuple):
     report: Report
     correction: fmpq
     renamings: dict[tuple[str, ...], dict[str, str]]
-    relaxed_constraint: str | None
 
     def edge_of(self, *terms: Term) -> tuple[str, ...]:
         """Return the smallest cut edge that has all the reals of some terms, if they are two or more, or else ()."""
@@ -38,20 +37,9 @@ class Fit(NamedTuple):
         return not self.edge_of(*terms) and any(len(reals.intersection(edge)) > 1 for edge in self.renamings)
 
     def on_copies(self, terms: Sequence[Term]) -> list[Term]:
-        """Move terms about one cut edge to its copies: all together, or they would mix a variable and its copy.
-
-        Where they span a cut, each atom and each monomial can only move on its own.
-        """
-        return rewrite(terms, self._moved_in_parts) if self.spans_cut(*terms) else self._moved(terms)
-
-    def _moved(self, terms: Sequence[Term]) -> list[Term]:
+        """Move terms about one cut edge to its copies: all together, or they would mix a variable and its copy."""
         copies = self.renamings.get(self.edge_of(*terms))
         return substitute(terms, {name: real(copy) for name, copy in copies.items()}) if copies else list(terms)
-
-    def _moved_in_parts(self, leaf: Term) -> Term:
-        if type(leaf) is not Polynomial:
-            return self._moved([leaf])[0]
-        return add([self._moved([shared(Polynomial({m: c}))])[0] for m, c in leaf.coefficients.items()])
 
 
 def encode_fit(fit: Fit, parameters: Mapping[int, Value]) -> dict[str, Any]:
@@ -60,7 +48,6 @@ def encode_fit(fit: Fit, parameters: Mapping[int, Value]) -> dict[str, Any]:
         **fit.report._asdict(),
         "correction": encode_value(fit.correction),
         "renamings": list(fit.renamings.items()),
-        "relaxed_constraint": fit.relaxed_constraint,
         "parameters": [encode_value(parameters[number]) for number in range(len(parameters))],
     }
 
@@ -73,4 +60,4 @@ def decode_fit(data: dict[str, Any], box: Box) -> tuple[Fit, dict[int, Univariat
     cuts = [(variable, tuple(others)) for variable, others in data["cuts"]]
     report = Report(cuts, int(data["literals"]), list(map(float, data["history"])))
     renamings = {tuple(reals): dict(copies) for reals, copies in data["renamings"]}
-    return Fit(report, correction, renamings, data["relaxed_constraint"]), dict(parameters)
+    return Fit(report, correction, renamings), dict(parameters)

@@ -64,21 +64,6 @@ class Loop:
         report = Report([(each.variable, ()) for each in state.compensations], literals, self.history)
         return Fitted(state.compensations, state.correction(), report)
 
-    def dependence(self, state: State, index: int) -> float:
-        """Return the correlation, between one variable and its copy, of the literal nearest to their median.
-
-        The compensations are exact if the two are independent in the relaxed model. If not, the estimate of WMI is
-        off by a factor of about one plus this.
-        """
-        compensations, before = state.compensations, state.cavities[index].probabilities()[1]
-        if not len(before) or not 0.1 < before[middle := int(abs(before - 0.5).argmin())] < 0.9:
-            return 0.0
-        weights = compensations[index].weights
-        below = tuple([weight if k <= middle else fmpq(0) for k, weight in enumerate(weights)])
-        compensations[index] = compensations[index]._replace(weights=below)
-        after = self.passes.run(compensations).cavities[index].probabilities()[1]
-        return float((after[middle] - before[middle]) / (1 - before[middle]))
-
     def _fit(self) -> State:
         """Fit on a sketch, and then confirm or mend the result on true curves."""
         sketch = self._sketch()

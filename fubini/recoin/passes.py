@@ -19,7 +19,7 @@ from fubini.integration.algebras.sketch import Sketch
 from fubini.integration.downward import Downward
 from fubini.integration.functions import Ball, Number, Value, centre, is_exact, is_zero
 from fubini.integration.functions.piecewise import Piecewise
-from fubini.integration.precision import TOLERANCE, Accuracy
+from fubini.integration.precision import Accuracy
 from fubini.integration.upward import Upward
 from fubini.model.arithmetic import parameter
 from fubini.model.logic import conjoin
@@ -29,6 +29,8 @@ from fubini.recoin.cavities import Cavity
 from fubini.recoin.compensations import Compensation
 from fubini.recoin.rewrites import own_constraints
 from fubini.runtime.workers import Spread
+
+RELAXED_TOLERANCE = 1e-6  # of the integrals of a relaxed circuit, which is far below what the cuts lose
 
 
 class State(NamedTuple):
@@ -116,7 +118,7 @@ class Passes:
     def engine(self, compensations: Sequence[Compensation], spread: Spread) -> Engine:
         """Return the engine with fitted parameters, and with the exact values that it would compute again."""
         parameters = self._parameters(compensations)
-        return Engine(self.compilation, TOLERANCE, spread, parameters=parameters, known=self._explicit())
+        return Engine(self.compilation, RELAXED_TOLERANCE, spread, parameters=parameters, known=self._explicit())
 
 
 def _jumps(circuit: Sequence[Node], problem: Problem, copies: Mapping[str, str]) -> dict[str, list[fmpq]]:

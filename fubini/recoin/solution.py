@@ -1,104 +1,159 @@
-"""The answers of a relaxed circuit, as those of the user's model."""
+"""The answers of a relaxed circuit, each checked against particles of the true model.
 
-import contextlib
-from collections.abc import Sequence
+Neither vouches for itself. A fit that the particles contradict gives way to them. One that they confirm has their
+error, unless edges were recovered around it: how far that moved the answer then shows how much may be left.
+"""
 
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+
+import numpy as np
 from flint import fmpq
 
-from fubini.compiler.prepare.measure import between
-from fubini.errors import FubiniError, ModelError
-from fubini.geometry.smt import is_satisfiable
-from fubini.inference.densities import DefinedDensity, Density
-from fubini.inference.draws import draw
+from fubini.inference.defined import DefinedDensity
+from fubini.inference.densities import Density
 from fubini.inference.engine import Engine
-from fubini.inference.expectations import expectations
-from fubini.inference.solution import Solution, Solve, Task
-from fubini.integration.functions import Number, centre
-from fubini.model.arithmetic import ZERO, constant, real, subtract
-from fubini.model.comparisons import compare
-from fubini.model.logic import negate
-from fubini.model.numbers import Array, Random
-from fubini.model.ranges import value_range
-from fubini.model.terms import Box, Interval, Term, subterms, variables
+from fubini.inference.expectations import means
+from fubini.inference.solution import UNCHECKED, Exact, Finding, Solution
+from fubini.integration.functions import Ball, Number, centre, radius
+from fubini.model.arithmetic import real
+from fubini.model.numbers import Array, Random, binary_value, logarithm
+from fubini.model.rewriting import substitute
+from fubini.model.terms import Term, variables
+from fubini.particles.estimator import Goal
+from fubini.particles.fallback import Fallback
+from fubini.particles.solution import Sampled, WithParticles
+from fubini.particles.strata import BlindError
 from fubini.recoin.fit import Fit
-from fubini.recoin.report import ConvergenceError
+from fubini.recoin.recovery import Recovery
 
 _MAX_SMALL_EDGE = 3  # reals of a cut edge, on whose copies any query is cheap enough as it is
+_LEFT = fmpq(1, 2)  # of the move that recovery makes is taken to be left, at least
+_MILD = 0.003  # the most by which a recovered edge may move the logarithm of the total, on average
+_SECOND_LOOK = 4  # times the usual effort
+_GAINS = 1, 2, 5  # by width: no error is stated to be smaller than the particles' own by more than this
+_SHARES, _MAX_MISFIT = np.array([0.05, 0.25, 0.5, 0.75, 0.95]), 0.03  # where a whole marginal is checked, and to what
 
 
-class Approximation(Solution):
-    """A relaxed circuit with its fit. Its integrals times the fit's correction estimate those of the model."""
+class Approximation(WithParticles):
+    """A relaxed circuit with its fit. Its integral times the fit's correction estimates that of the model."""
 
     method = "recoin"
+    engine: Engine
 
-    def __init__(self, task: Task, engine: Engine, solve: Solve, fit: Fit) -> None:
-        self.task, self.engine, self.solve, self.fit, self.report = task, engine, solve, fit, fit.report
+    def __init__(self, engine: Engine, fit: Fit, sampled: Sampled) -> None:
+        self.task, self.problem, self.solve = sampled.task, sampled.problem, sampled.solve
+        self.engine, self.fit, self.report, self._sampled = engine, fit, fit.report, sampled
+        width = max(self.task.options.max_width or 1, 1)
+        self._recovery, self._gain = Recovery(engine, width), _GAINS[min(width, len(_GAINS)) - 1]
 
-    def total(self) -> Number:
-        return self.engine.total() * self.fit.correction
+    @property
+    def sampled(self) -> Sampled:
+        return self._sampled
 
-    def masses(self, formulas: Sequence[Term]) -> list[Number]:
-        return [
-            self._split(formula, negate(formula), fmpq(1))
-            if self._needs_fit(formula)
-            else self.engine.integrals(self._restate([formula]))[0] * self.fit.correction
-            for formula in formulas
-        ]
+    @cached_property
+    def _is_blind(self) -> bool:
+        try:
+            return not self.sampled.strata
+        except BlindError:
+            return True
 
-    def integrals(self, expressions: Sequence[Term]) -> list[Number]:
-        expression, (restated, *others) = expressions[0], self._restate(expressions)
-        if not others and any(term.is_formula for term in subterms(restated)) and self._needs_fit(expression):
-            low, high = _range(restated, self.engine.problem.box)
-            above, below = subtract(expression, constant(low)), subtract(constant(high), expression)
-            return [low * self.total() + (high - low) * self._split(above, below, high - low)]
-        return [number * self.fit.correction for number in expectations(self.engine, [restated, *others])]
+    def total(self) -> Finding:
+        return self._total[0]
+
+    @cached_property
+    def _total(self) -> tuple[Finding, bool]:
+        """The total, and whether it shows a model so mildly coupled that recovery can tell its own error."""
+        fitted = self.engine.total() * self.fit.correction
+        if self._is_blind:
+            return Finding(fitted, UNCHECKED), False
+        sampled = self.sampled.total()
+        if not (better := self._recovery.around(frozenset())):
+            return checked(fitted, sampled), False
+        number = better.engine.total(alone=True) * better.overlap * self.fit.correction
+        is_mild = abs(logarithm(centre(number) / centre(fitted))) <= _MILD * len(better.merges)
+        number = self._with_error(number, fitted, 3 * _LEFT + binary_value(better.left), sampled)
+        sampled = self._looked_at(number, sampled, self.sampled.strata.total)
+        return checked(number, sampled, has_error=True), is_mild and _agree(number, sampled.number)
+
+    def _with_error(self, recovered: Number, relaxed: Number, left: fmpq, sampled: Finding) -> Number:
+        moved = abs(centre(recovered) - centre(relaxed))
+        return recovered + Ball.around(0, max(left * moved, radius(sampled.number) / self._gain))
+
+    def masses(self, formulas: Sequence[Term]) -> list[Finding]:
+        if not self.total().number:
+            return [self.total()] * len(formulas)
+        return [Finding(share * self.total().number, method) for share, method in self.shares(formulas)]
+
+    def shares(self, formulas: Sequence[Term]) -> list[Finding]:
+        return [self._answer(formula, Engine.shares) for formula in formulas]
+
+    def means(self, expressions: Sequence[Term]) -> list[Finding]:
+        return [self._answer(expression, means) for expression in expressions]
+
+    def _answer(self, term: Term, ask: Callable[[Engine, Sequence[Term]], list[Number]]) -> Finding:
+        plain = self.engine.problem.restate(term)
+        if self._is_blind and self._suits(plain):
+            return Finding(ask(self.engine, self.fit.on_copies([plain]))[0], UNCHECKED)
+        sampled = self.sampled.means([term])[0]
+        if not radius(sampled.number):
+            return Finding(sampled.number, self.method)
+        if not self._suits(plain):
+            return sampled
+        (moved,), reals = self.fit.on_copies([plain]), frozenset(variables(plain)[0])
+        fitted = ask(self.engine, [moved])[0]
+        if better := 0 < len(reals) <= _MAX_SMALL_EDGE and self._recovery.around(reals):
+            fitted = self._with_error(ask(better.engine, substitute([moved], better.merges))[0], fitted, _LEFT, sampled)
+        if has_error := bool(better) and self._total[1]:
+            sampled = self._looked_at(fitted, sampled, partial(self.sampled.mean, term))
+        return checked(fitted, sampled, has_error)
+
+    def _looked_at(self, recovered: Number, sampled: Finding, estimate: Callable[[Goal], Number]) -> Finding:
+        """Return the particles' answer, from more of them if it neither bears a recovered one out nor refutes it."""
+        gap, goal = abs(centre(recovered) - centre(sampled.number)), self.sampled.goal
+        if not gap / 2 < radius(sampled.number) < 2 * gap:
+            return sampled
+        return sampled._replace(number=estimate(goal._replace(error=goal.error / 2, effort=_SECOND_LOOK)))
+
+    def _suits(self, plain: Term) -> bool:
+        """Tell whether the circuit has every coupling that a term is about, and would not be widened by it."""
+        if 0 < len(self.fit.edge_of(plain)) <= _MAX_SMALL_EDGE:
+            return True
+        return not self.fit.spans_cut(plain) and self.engine.compilation.suits(self.fit.on_copies([plain])[0])
+
+    def density(self, name: str) -> Density | None:
+        if not self._suits(plain := self.engine.problem.restate(real(name))):
+            return None
+        kind = DefinedDensity if name in self.problem.definitions else Density
+        density = kind(self.engine, name, *self.fit.on_copies([plain]))
+        if self._is_blind:
+            return density
+        values, weights = self.sampled.sketch(real(name))
+        shares = weights.cumsum()
+        points = values[shares.searchsorted(_SHARES)]
+        fitted = [float(centre(density.mass_up_to(binary_value(t))) / centre(density.total)) for t in points]
+        return density if abs(shares[values.searchsorted(points, "right") - 1] - fitted).max() <= _MAX_MISFIT else None
 
     def draws(self, count: int, generator: Random) -> dict[str, Array]:
-        if self.fit.relaxed_constraint:
-            raise FubiniError(
-                f"samples could break the constraint {self.fit.relaxed_constraint}, which max_width has relaxed: "
-                "compile with a larger max_width, or with none"
-            )
-        return draw(self.engine, count, generator)
-
-    def density(self, name: str) -> Density:
-        kind = DefinedDensity if name in self.engine.problem.definitions else Density
-        return kind(self.engine, name, self._restate([real(name)])[0])
-
-    def _restate(self, terms: Sequence[Term]) -> list[Term]:
-        """Restate terms whose integrals must be those of one distribution."""
-        return self.fit.on_copies(list(map(self.engine.problem.restate, terms)))
-
-    def _needs_fit(self, term: Term) -> bool:
-        """Tell whether the circuit has lost a coupling that a term is about, or would be widened by it."""
-        plain = self.engine.problem.restate(term)
-        if 0 < len(self.fit.edge_of(plain)) <= _MAX_SMALL_EDGE:
-            return False
-        return self.fit.spans_cut(plain) or not self.engine.compilation.suits(self._restate([term])[0])
-
-    def _split(self, part: Term, rest: Term, whole: fmpq) -> Number:
-        """Return the share of the total that goes to one of two factors, which add up to a constant.
-
-        The model is fitted again with each. If one of them defeats ReCoIn, it gets what the other leaves.
-        """
-        total, masses, errors = self.total(), {}, []
-        for factor in (part, rest):
-            try:
-                masses[factor] = centre(self.solve(self.task.given(factor), None).total())
-            except (ModelError, ConvergenceError) as error:
-                errors.append(error)
-        if not masses:
-            raise ModelError(f"the query must be fitted as a part of the model, and then {errors[0]}") from errors[0]
-        left = max(whole * centre(total) - sum(masses.values()), fmpq(0))
-        ours, theirs = masses.get(part, left), masses.get(rest, left)
-        return total * (ours / (ours + theirs)) if ours else ours
+        return self.sampled.draws(count, generator)
 
 
-def _range(expression: Term, box: Box) -> Interval:
-    """Return bounds on an expression. Zero is preferred, since a small mean would drown in the error of a shift."""
-    low, high = value_range(expression, box)
-    bounds = [literal for name in variables(expression)[0] for literal in between(name, *box[name])]
-    with contextlib.suppress(ModelError):  # it is not piecewise linear
-        if low < 0 and not is_satisfiable(compare(expression, "<", ZERO), *bounds):
-            return fmpq(0), high
-    return low, high
+def _agree(one: Number, other: Number) -> bool:
+    return bool(abs(centre(one) - centre(other)) <= radius(one) + radius(other))
+
+
+def checked(fitted: Number, sampled: Finding, has_error: bool = False) -> Finding:
+    """Return the fit's answer if the particles bear it out, and otherwise theirs."""
+    gap, doubt = abs(centre(fitted) - centre(sampled.number)), radius(sampled.number)
+    if has_error and gap <= doubt and radius(fitted) <= doubt:
+        return Finding(Ball.around(centre(fitted), max(radius(fitted), gap - doubt / 2)), "recoin")
+    return Finding(Ball.around(centre(fitted), gap + doubt), "recoin") if 2 * gap <= doubt else sampled
+
+
+def with_circuit(engine: Engine | None, fit: Fit | None, sampled: Sampled) -> Solution:
+    """Return the solution that has a circuit, if there is one, with any fit."""
+    if not engine:
+        return sampled
+    if fit:
+        return Approximation(engine, fit, sampled)
+    return Fallback(engine, sampled) if sampled.task.options.is_loose else Exact(sampled.task, engine, sampled.solve)

@@ -6,7 +6,7 @@ Long loops call `tick`, which is nearly free. The budget in force is per thread.
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -23,6 +23,7 @@ T = TypeVar("T")
 _LOOK_EVERY = 0.004  # seconds: a look takes microseconds, and a process grows by about 8 MB at most in between
 _BASELINE_AGE = 0.001  # seconds for which calls share a reading of their baseline, so that tiny ones pay nothing
 _REPORT_EVERY = 0.1  # seconds, as fast as anyone reads
+STEPS_PER_SECOND = 40_000  # of exact work on a typical machine, to weigh it against predicted seconds
 _SYSTEM_EVERY = 2**22  # bytes of growth between readings of the system's limits, which take 50 times a look
 _SYSTEM_SECONDS = 0.25  # between them otherwise, as other processes take from the same limits
 _HEADROOM = 2**25  # bytes left free under those limits, for the growth between readings and for raising the error
@@ -39,7 +40,9 @@ class Budget(Block):
         self, timeout: float | None = None, memory: float = DEFAULT_MEMORY, progress: Progress | None = None
     ) -> None:
         self.timeout, self.memory, self.progress = timeout, memory, progress
-        self.stage, self.steps = "working", 0
+        self.stage, self.steps, self.stage_began = "working", 0, 0
+        self.attempts: list[_TooLongError] = []
+        self.allowed: float = math.inf  # steps, after which one of those asks for more
         self.outer = _in_force()
         self.notes: dict[str, Any] = self.outer.notes if self.outer else {}
 
@@ -53,6 +56,17 @@ class Budget(Block):
 
     def leave(self, kind: object, error: BaseException | None, traceback: object) -> None:
         _current.set(self.outer)
+
+    def extend(self) -> None:
+        """Give each attempt that is out of steps its next allowance, or end it."""
+        self.allowed = math.inf  # finding an allowance may take steps too
+        for each in self.attempts:
+            if self.steps > each.allowed:
+                each.allowed = math.inf
+                if (steps := next(each.more, None)) is None:
+                    raise each
+                each.allowed = self.steps + steps
+        self.allowed = min([each.allowed for each in self.attempts], default=math.inf)
 
     def look(self, needed: float = 0) -> None:
         """Raise if a limit is passed, or would be by `needed` more bytes."""
@@ -69,7 +83,7 @@ class Budget(Block):
             raise BudgetError(f"stopped short of {room.limit} while {self.stage}")
         if self.progress and now >= self.next_report:
             self.next_report = now + _REPORT_EVERY
-            self.progress(self.stage, self.steps, now - self.start)
+            self.progress(self.stage, self.steps - self.stage_began, now - self.start)
 
 
 @functools.lru_cache(maxsize=1)
@@ -78,9 +92,9 @@ def _recent_usage(_period: float) -> Usage:
     return usage()
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=64)
 def _least_room(_size: int, _period: float) -> Room | None:
-    """Return the room under the system's tightest limit, read again when the size or the period changes."""
+    """Return the room under the system's tightest limit, read again for each new size and period."""
     return min(rooms(), default=None)
 
 
@@ -95,10 +109,12 @@ def _in_force() -> Budget | None:
     return budget
 
 
-def tick() -> None:
-    """Count one step of work, and raise `BudgetError` if the budget is spent."""
+def tick(steps: int = 1) -> None:
+    """Count some steps of work, and raise `BudgetError` if the budget is spent."""
     if budget := _current.get():
-        budget.steps += 1
+        budget.steps += steps
+        if budget.steps > budget.allowed:
+            budget.extend()
         if time.monotonic() >= budget.next_look and budget is _in_force():
             budget.look()
 
@@ -112,9 +128,15 @@ def reserve(size: float) -> None:
 def begin(stage: str) -> None:
     """Name the work that follows, for progress and for errors."""
     if (budget := _in_force()) and budget.stage != stage:
-        budget.stage, budget.steps = stage, 0
+        budget.stage, budget.stage_began = stage, budget.steps
         if budget.progress:
             budget.progress(stage, 0, time.monotonic() - budget.start)
+
+
+def current_stage() -> str:
+    """Return the name of the present work."""
+    budget = _in_force()
+    return budget.stage if budget else ""
 
 
 def note(**facts: Any) -> None:
@@ -136,26 +158,42 @@ def seconds_left() -> float:
 
 
 class _TooLongError(Exception):
-    """An attempt has used up its steps."""
+    """An attempt, which is raised when it has used up its steps."""
+
+    def __init__(self, allowances: Iterable[float]) -> None:
+        self.allowed, self.more = -math.inf, iter(allowances)
 
 
-class _Allowance(Budget):
-    def __init__(self, steps: int) -> None:
-        super().__init__(None, memory_limit())
-        self.allowed = steps
+def attempt(work: Callable[[], T], allowances: Iterable[float]) -> T | None:
+    """Return the result of some work, or None if it takes too many steps, which unlike seconds never vary.
 
-    def look(self, needed: float = 0) -> None:
-        if self.outer:
-            self.outer.look(needed)
-        if self.steps > self.allowed:
-            raise _TooLongError
-
-
-def attempt(work: Callable[[], T], steps: int) -> T | None:
-    """Return the result of some work, or None if it takes more than so many steps, which unlike seconds never vary."""
+    Each allowance is asked for only when those before it are used up. Attempts may be nested.
+    """
+    budget, ours = _in_force() or Budget(), _TooLongError(allowances)
+    outer = budget.attempts
     try:
-        with _Allowance(steps) as allowance:
-            result = work()
-    except _TooLongError:
+        budget.attempts = [*outer, ours]
+        budget.extend()
+        return work()
+    except _TooLongError as ended:
+        if ended is not ours:
+            raise
         return None
-    return result if allowance.steps <= steps else None
+    finally:
+        budget.attempts, budget.allowed = outer, min([each.allowed for each in outer], default=math.inf)
+
+
+def is_out_of_time() -> bool:
+    """Tell whether the deadline has passed."""
+    return not seconds_left()
+
+
+def is_counting() -> bool:
+    """Tell whether steps decide what the present call does."""
+    budget = _in_force()
+    return bool(budget and budget.allowed < math.inf)
+
+
+def spend(seconds: float) -> None:
+    """Count work that takes few steps by the time that is predicted for it, before it is done."""
+    tick(int(seconds * STEPS_PER_SECOND))

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Self
 
 from fubini.errors import BudgetError, FubiniError
+from fubini.runtime.advice import advice
 from fubini.runtime.blocks import Lock
 from fubini.runtime.budget import DEFAULT_MEMORY, Budget, Progress, tick
 from fubini.runtime.progress import TerminalProgress
@@ -79,15 +80,4 @@ class _Call(Budget):
             self.progress.wipe()
         if error is not None and isinstance(error, BudgetError | MemoryError):
             cause = str(error) if isinstance(error, BudgetError) else "stopped for lack of memory"
-            raise BudgetError(cause + _advice(self.notes.get("width"))) from None
-
-
-def _advice(width: int | None) -> str:
-    if width is None:
-        return ": the model is too large or too wide. Raise the limit, or try max_width for an approximate answer"
-    if width < 2:
-        return f". The model has width {width}, so max_width would not help: raise the limit, or drop any exact=True"
-    return (
-        f". The model has width {width}, and the cost grows exponentially with the width: pass a smaller max_width "
-        "(--max-width on the command line) for an approximate answer, or raise the limit"
-    )
+            raise BudgetError(cause + advice(self.stage, **self.notes)) from None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
 
 from fubini.errors import FubiniError
-from fubini.runtime.budget import Budget, memory_limit, seconds_left, tick
+from fubini.runtime.budget import Budget, is_counting, memory_limit, seconds_left, tick
 
 if TYPE_CHECKING:
     from concurrent import futures
@@ -41,7 +41,7 @@ def on_executor(executor: "Executor | None") -> Spread:
         raise FubiniError(f"executor must be a concurrent.futures.Executor, not {executor!r:.60}")
 
     def spread(function: Callable[..., R], tasks: Sequence[Sequence[Any]]) -> list[R]:
-        if len(tasks) < 2:
+        if len(tasks) < 2 or is_counting():  # the steps of a worker would not count
             return serial(function, tasks)
         limits = None if math.isinf(seconds_left()) else seconds_left(), memory_limit()
         sent: list[Any] = []
@@ -101,7 +101,7 @@ def watch(work: Callable[[], R], interrupt: Callable[[], object]) -> R:
     try:
         _start(serve)
         while not finished.acquire(timeout=_WATCH_EVERY):
-            tick()
+            tick(0)  # no step, or a clock would decide how many there are
     finally:
         while not outcome and not claim.acquire(blocking=False):
             interrupt()  # again and again, as it is lost on work that has not quite begun

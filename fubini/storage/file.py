@@ -11,26 +11,28 @@ from fubini.circuits.builder import Builder
 from fubini.circuits.encoding import TermTable, decode_box, encode_box, pick, require
 from fubini.circuits.nodes import Convolution, Integral, Node
 from fubini.compiler.compilation import Compilation
-from fubini.compiler.prepare.problem import Problem
+from fubini.compiler.prepare.problem import Problem, prepare
 from fubini.errors import FubiniError, ModelError
 from fubini.formats.model import Model
 from fubini.inference.engine import Engine
-from fubini.inference.solution import Exact, Options, Solution, Solve, Task
-from fubini.integration.functions import Number
+from fubini.inference.solution import UNCHECKED, Finding, Options, Solution, Solve, Task
 from fubini.integration.functions.values import decode_number, decode_value, encode_value
 from fubini.integration.precision import Precision
 from fubini.model.specification import Specification
 from fubini.model.terms import Term
 from fubini.model.variables import Variables, declare
-from fubini.recoin.fit import decode_fit, encode_fit
-from fubini.recoin.solution import Approximation
+from fubini.particles.solution import Sampled
+from fubini.recoin.fit import Fit, decode_fit, encode_fit
+from fubini.recoin.passes import RELAXED_TOLERANCE
+from fubini.recoin.solution import Approximation, with_circuit
 from fubini.runtime.budget import begin
 from fubini.runtime.files import FilePath, as_path, write_atomically
 from fubini.runtime.workers import Spread
-from fubini.storage.validation import check_circuit, check_model, check_values
+from fubini.storage.validation import check_circuit, check_model, check_task, check_values
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**32
+_METHODS = "exact", "recoin", "sampling"
 _MAGIC = b"fubini-circuit "
 _MALFORMED = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError, ModelError
 _SECTIONS = ("summary", "terms", "model", "problem", "nodes", "values", "recoin")
@@ -39,15 +41,15 @@ _SECTIONS = ("summary", "terms", "model", "problem", "nodes", "values", "recoin"
 class Summary(NamedTuple):
     """What a circuit can tell without being decoded."""
 
-    total: Number
-    width: int
+    total: Finding
+    width: int | None
     method: str
-    exact: bool
+    options: Options
 
 
-def summarise(solution: Solution, total: Number) -> Summary:
+def summarise(solution: Solution, total: Finding) -> Summary:
     """Return the summary of a circuit whose integral is known."""
-    return Summary(total, solution.engine.root.width, solution.method, solution.task.options.exact)
+    return Summary(total, solution.engine and solution.engine.root.width, solution.method, solution.task.options)
 
 
 def is_circuit(path: FilePath) -> bool:
@@ -62,14 +64,15 @@ def is_circuit(path: FilePath) -> bool:
 def save(path: FilePath, summary: Summary, solution: Solution) -> None:
     """Write a circuit."""
     begin("saving")
-    table, engine = TermTable(), solution.engine
-    rows, members = encoding.encode_nodes(engine.root, table)
+    table, engine, (total, method) = TermTable(), solution.engine, summary.total
+    head = {"total": encode_value(total), "total_method": method, "options": summary.options._asdict()}
+    rows, members = encoding.encode_nodes(engine.root, table) if engine else (None, [])
     sections = {
-        "summary": {**summary._asdict(), "total": encode_value(summary.total)},
+        "summary": summary._asdict() | head,
         "model": _encode_task(solution.task, table),
-        "problem": _encode_problem(engine, table),
+        "problem": engine and _encode_problem(engine, table),
         "nodes": rows,
-        "values": _encode_values(engine, members),
+        "values": engine and _encode_values(engine, members),
         "recoin": encode_fit(solution.fit, engine.levels.parameters) if isinstance(solution, Approximation) else None,
         "terms": table.rows,
     }
@@ -92,7 +95,6 @@ def _encode_task(task: Task, table: TermTable) -> dict[str, Any]:
         "over": model.over,
         "queries": list(map(table.number, model.queries)),
         "observed": {name: table.number(value) for name, value in task.observed.items()},
-        "options": task.options._asdict(),
     }
 
 
@@ -110,7 +112,7 @@ def _encode_problem(engine: Engine, table: TermTable) -> dict[str, Any]:
 
 def _encode_values(engine: Engine, members: list[Node]) -> dict[str, Any]:
     """Keep the integrals. The products and sums between them are quick to form again, and as large."""
-    values = engine.levels.lowest.upward.values
+    values = engine.levels[engine.levels.first].upward.values
     kept = [
         (i, values[node])
         for i, node in enumerate(members)
@@ -133,11 +135,15 @@ class SavedCircuit:
                 f"{self.path} has format version {int(version)}, which is newer than this Fubini's ({VERSION}): upgrade"
             )
         body = body.replace(b"\r\n", b"\n")  # as a checkout on Windows leaves it
-        if version != b"%d" % VERSION or checksum != hashlib.sha256(body).hexdigest().encode():
+        if version not in (b"1", b"2") or checksum != hashlib.sha256(body).hexdigest().encode():
             raise FubiniError(f"{self.path} is truncated or corrupted: its checksum does not match")
         with self._decoding():
             self._lines = dict(zip(_SECTIONS, body.splitlines(), strict=True))
-            self.summary = _decode_summary(json.loads(self._lines["summary"]))
+            summary = json.loads(self._lines["summary"])
+            if version == b"1":  # which kept the options with the model
+                summary |= {"options": json.loads(self._lines["model"])["options"], "total_method": summary["method"]}
+            self.lacks_error = version == b"1" and summary["method"] == "recoin"
+            self.summary = _decode_summary(summary)
 
     def _read(self) -> tuple[bytes, bytes]:
         try:
@@ -160,21 +166,38 @@ class SavedCircuit:
         """Decode the rest."""
         begin("loading")
         with self._decoding():
-            solution = _decode_solution({name: json.loads(line) for name, line in self._lines.items()}, spread, solve)
+            solution = _decode_solution(
+                {name: json.loads(line) for name, line in self._lines.items()}, self.summary.options, spread, solve
+            )
             require(summarise(solution, self.summary.total) == self.summary, "its summary is of another circuit")
             return solution
 
 
 def _decode_summary(data: dict[str, Any]) -> Summary:
     match data:
-        case {"total": total, "width": int(width), "method": "exact" | "recoin" as method, "exact": bool(exact)}:
-            return Summary(decode_number(total), width, method, exact)
+        case {
+            "total": total,
+            "width": int() | None as width,
+            "method": method,
+            "total_method": way,
+            "options": options,
+        }:
+            if method in _METHODS and way in (*_METHODS, UNCHECKED):
+                return Summary(Finding(decode_number(total), way), width, method, _decode_options(options))
     raise ValueError("its summary is malformed")
 
 
-def _decode_solution(data: dict[str, Any], spread: Spread, solve: Solve) -> Solution:
+def _decode_solution(data: dict[str, Any], options: Options, spread: Spread, solve: Solve) -> Solution:
     terms = encoding.decode_terms(data["terms"])
-    task, problem = _decode_task(data["model"], terms), _decode_problem(data["problem"], terms)
+    task = _decode_task(data["model"], terms, options)
+    check_task(task)
+    engine, fit = _decode_circuit(data, terms, task, spread) if data["problem"] else (None, None)
+    problem = engine.problem if engine and not fit else prepare(task.model, task.observed)
+    return with_circuit(engine, fit, Sampled(task, problem, solve, spread))
+
+
+def _decode_circuit(data: dict[str, Any], terms: list[Term], task: Task, spread: Spread) -> tuple[Engine, Fit | None]:
+    problem = _decode_problem(data["problem"], terms)
     sums = decode_box(data["problem"]["sums"])
     require(sums.keys().isdisjoint(problem.variables), "a sum has the name of a real")
     builder, box = Builder(problem.variables | declare(sums)), problem.box | sums
@@ -183,27 +206,28 @@ def _decode_solution(data: dict[str, Any], spread: Spread, solve: Solve) -> Solu
     known = {pick(members, i): decode_value(row, box) for i, row in data["values"]["rows"]}
     check_model(task, problem, fit)
     check_circuit(problem, box, members, parameters)
-    accuracies = Precision(task.options.tolerance).accuracies
+    accuracies = Precision(task.options.target).accuracies
     check_values(known, pick(accuracies, first := data["values"]["level"]))
     compilation = Compilation(problem, builder, members[-1], bool(data["problem"]["narrow"]))
-    engine = Engine(compilation, task.options.tolerance, spread, parameters=parameters, known=known, first=first)
-    return Approximation(task, engine, solve, fit) if fit else Exact(task, engine, solve)
+    tolerance = RELAXED_TOLERANCE if fit else task.options.target
+    return Engine(compilation, tolerance, spread, parameters=parameters, known=known, first=first), fit
 
 
 def _decode_options(data: dict[str, Any]) -> Options:
     options = Options(**data)
-    require(all(n is None or (type(n) is int and n >= 0) for n in options[1:]), "an option is not a whole number")
+    require(all(n is None or (type(n) is int and n >= 0) for n in options[1:3]), "an option is not a whole number")
+    require(type(options.exact) is bool and 0 < (options.tolerance or 0.5) < 1, "an option is out of range")
     return options
 
 
-def _decode_task(data: dict[str, Any], terms: list[Term]) -> Task:
+def _decode_task(data: dict[str, Any], terms: list[Term], options: Options) -> Task:
     support, weight, *queries = [pick(terms, number) for number in (data["support"], data["weight"], *data["queries"])]
     over = None if data["over"] is None else tuple(data["over"])
     model = Model.of(
         Specification(support, weight, _decode_variables(data["bounds"], data["booleans"]), over, tuple(queries))
     )
     observed = {name: pick(terms, number) for name, number in data["observed"].items()}
-    return Task(model, observed, _decode_options(data["options"]))
+    return Task(model, observed, options)
 
 
 def _decode_variables(box: dict[str, Any], booleans: list[str]) -> Variables:

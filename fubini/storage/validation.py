@@ -32,8 +32,8 @@ def _check_terms(parts: Iterable[Term], reals: Collection[str], booleans: Collec
     require(set(used_reals) <= set(reals) and set(used_booleans) <= set(booleans), "a variable is not declared")
 
 
-def check_model(task: Task, problem: Problem, fit: Fit | None) -> None:
-    """Check that a model is well formed, and has the variables of its problem."""
+def check_task(task: Task) -> None:
+    """Check that a model is well formed."""
     model = task.model
     parts = [model.support, model.weight, *model.queries]
     require(set(model.over or ()) <= set(model.bounds), "a variable is not declared")
@@ -43,8 +43,14 @@ def check_model(task: Task, problem: Problem, fit: Fit | None) -> None:
         "the weight is not an expression",
     )
     _check_terms(parts, model.bounds, model.booleans)
-    for name, value in task.observed.items():
+    for value in task.observed.values():
         require(type(value) is Truth or as_number(value) is not None, "an observed value is not a constant")
+
+
+def check_model(task: Task, problem: Problem, fit: Fit | None) -> None:
+    """Check that a model has the variables of its problem."""
+    model = task.model
+    for name, value in task.observed.items():
         require(problem.definitions.get(name) is value, "an observed value is not the variable's definition")
     reals = [*problem.box, *[name for name, term in problem.definitions.items() if not term.is_formula]]
     booleans = [*problem.booleans, *[name for name, term in problem.definitions.items() if term.is_formula]]

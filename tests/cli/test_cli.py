@@ -73,13 +73,17 @@ def wide_file(model_file):
 
 def test_json_has_the_documented_shape_and_the_files_queries(run):
     close = pytest.approx
+    small = close(0, abs=1e-9)
+    rest = {"wmi_error": small, "probability_error": small, "method": "exact"}
     assert run("query", COMMUTE, "--json").json == {
         "wmi": close(56875 / 4),
+        "wmi_error": small,
         "log_wmi": close(math.log(56875 / 4)),
+        "log_wmi_error": small,
         "method": "exact",
         "queries": [
-            {"query": "rain", "wmi": close(19375 / 4), "probability": close(31 / 91)},
-            {"query": "ride + walk > 40", "wmi": close(5000 / 3), "probability": close(32 / 273)},
+            {"query": "rain", "wmi": close(19375 / 4), "probability": close(31 / 91), **rest},
+            {"query": "ride + walk > 40", "wmi": close(5000 / 3), "probability": close(32 / 273), **rest},
         ],
     }
 
@@ -87,7 +91,7 @@ def test_json_has_the_documented_shape_and_the_files_queries(run):
 def test_evidence_restricts_every_field(run, model_file):
     data = run("query", model_file(), "-q", "x>1/2", "--given", "x > 0.25", "--given", "x < 0.6", "--exact", "--json")
     assert data.json["wmi"] == "7/20"
-    assert data.json["queries"] == [{"query": "x>1/2", "wmi": "1/10", "probability": "2/7"}]
+    assert data.json["queries"][0].items() >= {"wmi": "1/10", "probability": "2/7", "probability_error": 0}.items()
 
 
 def test_fractions_may_be_longer_than_python_prints(run, model_file):

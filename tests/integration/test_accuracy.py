@@ -44,7 +44,7 @@ def test_the_truth_is_within_the_error_bound_at_every_level(weight, low, monkeyp
         engine, exact = solved(model).engine, fubini.compile(model, exact=True)
         for query in ["True", f"x1 - {low} <= 1e-12", f"x2 - {low} <= 1e-5", f"x0 - {low} >= 0.999", "x0 <= x1"]:
             truth = exact.wmi(query)
-            (compute,) = engine.computations([engine.problem.restate(model.formula(query))])
+            _, compute = engine.combination([(fmpq(1), engine.problem.restate(model.formula(query)))])
             for level in (0, 1, 3):
                 try:
                     number = compute(engine.levels[level])

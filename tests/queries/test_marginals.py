@@ -146,7 +146,7 @@ def test_shapes_and_bad_points():
     x = marginal(ordering(2), "x1")
     for method in (x.pdf, x.cdf, x.quantile):
         assert method(np.full((2, 3), 0.5)).shape == (2, 3) and method([]).shape == (0,)
-        assert {type(method(t)) for t in (1, np.float32(0.5), np.array(0.5), Fraction(1, 2))} == {float}
+        assert {type(method(t)) for t in (1, np.float32(0.5), np.array(0.5), Fraction(1, 2))} == {fubini.Estimate}
         for bad in (math.nan, [0.5, math.nan], None, "half", [[1], [1, 0]], 1j):
             with pytest.raises(FubiniError):
                 method(bad)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import fubini
-from fubini.recoin import ConvergenceError
+from benchmarks import honesty
+from benchmarks.loops import model_of
 from tests.cases import WORKED_EXAMPLE, names
 
 ORDERED = "2 if {x} < {y} else 1"
@@ -90,20 +91,17 @@ def test_width_zero_takes_edges_that_fall_apart():
 
 
 @pytest.mark.parametrize(
-    ("model", "max_width", "message"),
+    ("model", "max_width"),
     [
-        (ring(4, support="{x} + {y} < 1.5"), 0, r"max_width=0: the constraint x\d \+ x\d <"),
-        (ring(4, ORDERED), 0, r"max_width=0: the weight .*x\d.*x\d"),
-        (
-            fubini.Model("x < y or y < z or x + z < 1", bounds=dict.fromkeys("xyz", (0, 1))),
-            1,
-            "max_width=1: the constraint .* holds 3 reals together",
-        ),
+        (ring(4, support="{x} + {y} < 1.5"), 0),
+        (ring(4, ORDERED), 0),
+        (fubini.Model("x < y or y < z or x + z < 1", bounds=dict.fromkeys("xyz", (0, 1))), 1),
     ],
 )
-def test_the_error_names_what_is_in_the_way(model, max_width, message):
-    with pytest.raises(fubini.ModelError, match=message):
-        fubini.compile(model, max_width=max_width)
+def test_a_factor_that_no_cut_can_split_is_sampled(model, max_width):
+    circuit = fubini.compile(model, max_width=max_width)
+    assert (circuit.method, circuit.width, circuit.report) == ("sampling", None, None)
+    assert abs(circuit.wmi() - fubini.compile(model).wmi()) <= circuit.wmi().error < 0.03 * circuit.wmi()
 
 
 @pytest.mark.parametrize(
@@ -198,10 +196,38 @@ def test_a_thin_constraint_in_a_loose_cycle_is_kept():
 @pytest.mark.parametrize(
     "model", [ring(4, support="abs({x} - {y}) < 0.001"), ring(4, support="abs({x} - {y}) < 0.1", own="1 + {x}")]
 )
-def test_a_cycle_of_thin_constraints_is_refused(model):
-    with pytest.raises(ConvergenceError, match=r"cycle through 'x\d', 'x\d' is too tight") as caught:
-        fubini.compile(model, max_width=1)
-    assert len(caught.value.report.cuts[0][1]) == len(caught.value.compensations) == 1
+def test_a_fit_that_collapses_on_thin_constraints_is_corrected(model):
+    circuit, exact = fubini.compile(model, max_width=1), fubini.compile(model)
+    for ask in (lambda c: c.log_wmi(), lambda c: c.probability("x0 < 0.2"), lambda c: c.marginal("x1").quantile(0.3)):
+        assert abs(ask(circuit) - ask(exact)) <= ask(circuit).error < 0.03
+    assert circuit.log_wmi().method == "sampling"
+    assert circuit.marginal("x0").cdf([0.2, 0.6]) == pytest.approx(exact.marginal("x0").cdf([0.2, 0.6]), abs=0.03)
+
+
+def test_an_impossible_branch_gets_no_mass():
+    model = ring(4, support="not b or {x} < {y}", own="5 if b else 1")
+    circuit = fubini.compile(model, max_width=1)
+    assert circuit.probability("b") == 0 and abs(circuit.wmi() - 1) <= circuit.wmi().error < 0.02
+
+
+def test_too_many_spikes_for_particles_leave_the_fit_with_no_error(tmp_path):
+    fubini.compile(ring(6, ORDERED, own="1e12 if {x} < 1e-6 else 1"), max_width=1).save(tmp_path / "spike.fubini")
+    circuit = fubini.load(tmp_path / "spike.fubini")
+    for answer in (circuit.wmi(), circuit.probability("x0 < 3e-7"), circuit.marginal("x0").quantile(0.5)):
+        assert (answer.error, answer.method) == (math.inf, "recoin")
+
+
+def test_recovered_edges_make_answers_better_with_width():
+    model = model_of("grid", 4, seed=1)
+    truth = fubini.compile(model, tolerance=2e-4, timeout=60).probability("x5 <= 0.5")
+    narrow, wide = (fubini.compile(model, max_width=k).probability("x5 <= 0.5") for k in (1, 3))
+    assert wide.method == "recoin" and abs(wide - truth) <= wide.error < narrow.error / 3
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 18, 24])
+def test_the_truth_is_within_the_stated_error(seed):
+    trials = honesty.trials(seed)
+    assert len(trials) == 3 and all(trial.miss <= trial.error < 0.05 for trial in trials)
 
 
 @pytest.mark.parametrize(
@@ -282,17 +308,15 @@ def test_a_small_expectation_keeps_its_relative_accuracy(circuit, exact, spelt):
     assert circuit.expectation(excess) == pytest.approx(exact.expectation(excess), rel=0.05)
 
 
-def test_a_query_that_no_fit_can_hold_is_refused(circuit):
-    with pytest.raises(fubini.ModelError, match=r"the query .* no rewrite reaches max_width=1"):
-        circuit.expectation("min(x0, x1, x2)")
+def test_a_query_that_no_fit_can_hold_is_sampled(circuit, exact):
+    found = circuit.expectation("min(x0, x1, x2)")
+    assert found.method == "sampling" and abs(found - exact.expectation("min(x0, x1, x2)")) <= found.error < 0.003
 
 
-def test_moments_of_a_cut_edge_are_those_of_one_distribution(circuit, exact, spelt):
+def test_moments_on_a_cut_edge_and_beyond(circuit, exact, spelt):
     pair = spelt("{x} {y}").split()
     table = circuit.moments(pair, degree=2)
     assert table == pytest.approx(exact.moments(pair, degree=2), abs=0.002)
-    square = table[2, 0] - 2 * table[1, 1] + table[0, 2]
-    assert square == pytest.approx(circuit.expectation(spelt("({x} - {y})**2")), rel=1e-7)
     assert circuit.moments(names(5), degree=2) == pytest.approx(exact.moments(names(5), degree=2), abs=0.003)
 
 
@@ -330,10 +354,14 @@ def test_samples_are_in_the_models_own_variables(circuit, exact):
     assert [draws[x].mean() for x in draws] == pytest.approx([exact.expectation(x) for x in draws], abs=0.02)
 
 
+def test_samples_keep_the_constraints_and_the_correlations_of_cut_edges():
+    model = ring(4, support="abs({x} - {y}) < 0.3")
+    draws, exact = fubini.compile(model, max_width=1).sample(4000, seed=0), fubini.compile(model)
+    for x, y in itertools.pairwise([*names(4), "x0"]):
+        assert (abs(draws[x] - draws[y]) < 0.3).all()
+        assert np.mean(draws[x] * draws[y]) == pytest.approx(exact.expectation(f"{x} * {y}"), abs=0.015)
+
+
 def test_what_cannot_be_honoured_is_refused():
     with pytest.raises(fubini.FubiniError, match="approximate, which exact=True rules out"):
         fubini.compile(RING, max_width=1, exact=True)
-    with pytest.raises(fubini.FubiniError, match=r"samples could break the constraint x\d \+ x\d <"):
-        fubini.compile(ring(4, support="{x} + {y} < 1.5"), max_width=1).sample(10)
-    with pytest.raises(fubini.FubiniError, match="samples could break"):
-        fubini.compile(ring(4, "(0 if {x} < 0.5 else 1) if {x} < {y} else 2"), max_width=1).sample(10)

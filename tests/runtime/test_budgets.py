@@ -147,3 +147,15 @@ def test_bad_options_are_errors_that_name_them(options):
 def test_only_a_model_compiles():
     with pytest.raises(FubiniError, match="takes a Model"):
         fubini.compile("model.json")
+
+
+def test_an_inner_attempt_cannot_outlast_an_outer_one():
+    def work():
+        for _ in range(100):
+            budget.tick()
+        return "done"
+
+    with budget.Budget():
+        assert budget.attempt(lambda: budget.attempt(work, [1000]) or "inner ended", [10]) is None
+        assert budget.attempt(lambda: budget.attempt(work, [10]) or "inner ended", [1000]) == "inner ended"
+        assert budget.attempt(work, [10, 50, 50]) == "done" and not budget.is_counting()

@@ -1,4 +1,4 @@
-"""Files of format version 1, which every later version must open. Never write them again.
+"""Files of each released format, which every later version must open. Never write them again.
 
 Each test starts with what its file holds, and its answers come from closed forms or from the oracle.
 """
@@ -79,6 +79,24 @@ def test_recoin():
     assert (circuit.method, circuit.width, len(circuit.report.cuts)) == ("recoin", 1, 1)
     assert circuit.wmi() == pytest.approx(whole, rel=0.01)
     assert circuit.probability("x0 < 0.5") == pytest.approx(part / whole, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("path", "method", "tolerance"),
+    [
+        ("version-1/recoin", "recoin", None),
+        ("version-2/grid", "exact", 1e-6),
+        ("version-2/recoin", "recoin", None),
+        ("version-2/sampled", "sampling", 0.01),
+    ],
+)
+def test_tolerances_and_errors(path, method, tolerance):
+    """The same cycle by each method."""
+    whole, part = (oracle.wmi(f"{CYCLE} and {query}", "1", cube(names(4))) for query in ("True", "x0 < 0.5"))
+    circuit = fubini.load(FIXTURES.parent / f"{path}.fubini")
+    assert (circuit.method, circuit.tolerance) == (method, tolerance)
+    for found, truth in [(circuit.wmi(), whole), (circuit.probability("x0 < 0.5"), part / whole)]:
+        assert abs(Fraction(found) - truth) <= found.error <= (tolerance or 0.05) * truth
 
 
 def test_the_files_hold_every_kind_of_row():

@@ -7,10 +7,10 @@ from types import MappingProxyType
 
 from flint import fmpq
 
-from fubini.compiler.prepare.bounds import find_box
+from fubini.compiler.prepare.bounds import find_box, tightened
 from fubini.compiler.prepare.definitions import define
 from fubini.compiler.prepare.equations import equalities, weaken
-from fubini.compiler.prepare.measure import between, has_measure, nonzero
+from fubini.compiler.prepare.measure import approached, between, has_measure, nonzero
 from fubini.compiler.residuals import Residuals
 from fubini.errors import ModelError
 from fubini.geometry.smt import Solver
@@ -57,6 +57,27 @@ class Problem:
     def restate(self, term: Term) -> Term:
         """Return a query or an expression in the problem's own variables, with its atoms normalised."""
         return shared(normalize(substitute([term], self.definitions) if self.definitions else [term], self.box)[0])
+
+    def narrowed(self) -> "Problem":
+        """Return the problem on a tighter box, or this very one if propagation finds none."""
+        box = tightened(self.factors, self.box)
+        if box is None or box == self.box:
+            return self if box is not None else replace(self, factors=(FALSE,))
+        return replace(
+            self, factors=tuple(factorize(normalize(self.factors, box))), variables=declare(box, self.booleans)
+        )
+
+    def sliced(self, name: str, t: fmpq, high: fmpq) -> "Problem":
+        """Return the problem over all else with a real at a point: just to its right, or left of its bound `high`."""
+        rest = Problem((), {other: variable for other, variable in self.variables.items() if other != name})
+        return rest.times(*map(rest.restate, approached(self.factors, name, t, -1 if t == high else 1)))
+
+    def has_mass(self) -> bool:
+        """Tell whether the product of the factors differs from zero on a set of positive measure."""
+        region = [formula for formula in map(nonzero, self.factors) if formula is not TRUE]
+        return has_measure(
+            [*region, *[end for name in variables(*region)[0] for end in between(name, *self.box[name])]]
+        )
 
 
 def prepare(model: Specification, values: Mapping[str, Term] = _NO_VALUES) -> Problem:

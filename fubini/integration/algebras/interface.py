@@ -33,6 +33,8 @@ class Algebra(Protocol):
     box: Box
     accuracy: Accuracy | None
     spread: Spread
+    dead_ends: float
+    """The share of draws that may leave the support and be made again, without biasing the rest."""
 
     def leaf(self, term: Polynomial) -> Value:
         """Return a polynomial."""
@@ -68,8 +70,8 @@ class Algebra(Protocol):
     def fuse(self, node: Node) -> Fusion | None:
         """Return the way to take a node with some below it, if there is a better one than node by node."""
 
-    def region(self, node: Node) -> Region | None:
-        """Return a closed node as a region, if that is how it is fused. No node inside it then has a value."""
+    def region(self, node: Node, to_draw: bool = False) -> Region | None:
+        """Return a closed node as a region, if it is fused or best drawn as one. Its nodes then have no values."""
 
     def draw(self, factors: Sequence[Value], name: str, given: Columns, count: int, generator: Random) -> Array:
         """Draw a real from a product, for each of `count` values of its other reals. NaN marks a failure."""
@@ -98,5 +100,7 @@ class Algebra(Protocol):
         return self.product([*[factor for factor in factors if names_of(factor)], self.product(numbers)])
 
 
-def _reach(factors: Iterable[Value], name: str) -> int:
-    return len({other for factor in factors if name in names_of(factor) for other in names_of(factor)})
+def _reach(factors: Iterable[Value], name: str) -> tuple[int, int]:
+    """Return how many reals meet in the integral over one, and in how many factors."""
+    touching = [names_of(factor) for factor in factors if name in names_of(factor)]
+    return len({other for names in touching for other in names}), len(touching)

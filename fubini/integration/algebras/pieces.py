@@ -56,7 +56,7 @@ class Pieces(Algebra):
     several, stays exact for much longer, since an enclosure would cost more than its pieces.
     """
 
-    patience = _PATIENCE
+    patience, dead_ends = _PATIENCE, 1e-3
 
     def __init__(
         self, variables: Variables, accuracy: Accuracy | None, spread: Spread = serial, wide: Collection[str] = ()
@@ -87,7 +87,7 @@ class Pieces(Algebra):
     def _indicator(self, atom: Atom, holds: bool) -> Value:
         if len(atom.form) == 1:
             return self.select(atom, fmpq(holds), fmpq(not holds))
-        return explicit_cells(nodes.Decision(atom, (nodes.ONE, nodes.ZERO)[:: 1 if holds else -1]), self.box)
+        return explicit_cells(nodes.indicator(atom, holds), self.box)
 
     def fuse(self, node: Node) -> Fusion | None:
         if not node.explicit:
@@ -100,8 +100,8 @@ class Pieces(Algebra):
         is_high = node.degree > nodes.HIGH_DEGREE and type(node) in (nodes.Product, nodes.Polynomial)
         return powers.fuse(self, node) if is_high and self.accuracy and node.scope.isdisjoint(self.wide) else None
 
-    def region(self, node: Node) -> Region | None:
-        return region_of(node, self.box, self.spread) if self.accuracy and self.accuracy.is_first else None
+    def region(self, node: Node, to_draw: bool = False) -> Region | None:
+        return region_of(node, self.box, self.spread) if to_draw or (self.accuracy and self.accuracy.is_first) else None
 
     def convolve(self, summands: Sequence[Summand], name: str) -> Value:
         return sums.convolve(self, summands, name)

@@ -70,6 +70,13 @@ class Ball(Function):
         error = self.error * (abs(other.digits) + other.error) + other.error * abs(self.digits)
         return Ball(self.digits * other.digits, error, self.exponent + other.exponent)
 
+    def reciprocal(self) -> "Ball":
+        """Return 1 / x, whose error is at most r / (|c| (|c| - r)). The ball must not hold zero."""
+        size, unit = abs(self.digits), 1 << 2 * _BITS
+        return Ball(
+            unit // self.digits, unit * self.error // (size * (size - self.error)) + 2, -self.exponent - 2 * _BITS
+        )
+
     __radd__, __rmul__ = __add__, __mul__
 
     def logs(self, columns: Columns) -> Array:
@@ -94,6 +101,15 @@ def centre(number: Number) -> fmpq:
 def radius(number: Number) -> fmpq:
     """Return the bound on a number's error."""
     return number.error * _TWO**number.exponent if isinstance(number, Ball) else fmpq(0)
+
+
+def quotient(numerator: Number, denominator: Number) -> Number:
+    """Return a ratio, whose denominator must be known not to be zero."""
+    return (
+        numerator * (denominator.reciprocal() if isinstance(denominator, Ball) else 1 / denominator)
+        if numerator
+        else numerator
+    )
 
 
 def is_within(number: Number, share: float) -> bool:

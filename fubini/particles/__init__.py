@@ -1,0 +1,1 @@
+"""Sequential and quasi-Monte Carlo: seeded estimates on the true model, with their errors."""

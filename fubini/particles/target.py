@@ -1,0 +1,114 @@
+"""A problem as particles see it: factors on the unit cube, with a row of an array for each variable."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fubini.compiler.prepare.problem import Problem
+from fubini.model.arithmetic import add, as_number, constant, multiply, real
+from fubini.model.logic import signed
+from fubini.model.numbers import Array, logarithm, rounded
+from fubini.model.polynomials import expand
+from fubini.model.rewriting import rewrite, substitute
+from fubini.model.terms import Atom, Polynomial, Power, Term, own_reals, shared
+from fubini.particles.routines import Routine, unit_row
+
+_FAR, _MAX_MONOMIALS = 10, 10_000  # ranges from zero, beyond which a polynomial is multiplied out about the cube
+
+
+class Halfspace(NamedTuple):
+    """The constraint sum(slopes[row] * u[row]) <= bound."""
+
+    slopes: dict[int, float]
+    bound: float
+
+
+class Factor(NamedTuple):
+    """A weight to some power, or a formula if the power is zero."""
+
+    routine: Routine
+    power: int
+
+    def logs(self, points: Array) -> Any:
+        """Return the logarithm of its size at some points."""
+        values = self.routine(points)
+        return self.power * np.log(abs(values)) if self.power else np.where(values <= 0, 0, -np.inf)
+
+
+class Target:
+    """The integral of a problem is exp(log_scale) times the mean of `factors` over the cube, inside `halfspaces`."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.names = [*problem.box, *problem.booleans]
+        self.reals, self.log_scale, self.is_negative = len(problem.box), len(problem.booleans) * math.log(2), False
+        self.log_scale += sum([logarithm(high - low) for low, high in problem.box.values()])
+        self.halfspaces: list[Halfspace] = []
+        self.factors: list[Factor] = []
+        places = {name: row for row, name in enumerate(self.names)}
+        for factor in on_cube(problem, *problem.factors):
+            leaf, holds = signed(factor)
+            if type(leaf) is Atom:
+                (slopes, bound), side = unit_row(leaf, places), 1 if holds else -1
+                self.halfspaces.append(Halfspace({row: side * a for row, a in slopes.items()}, side * bound))
+            elif factor.is_formula:
+                self.factors.append(Factor(Routine(factor, places), 0))
+            else:
+                self._add_weight(*((factor.args[0], factor.exponent) if type(factor) is Power else (factor, 1)), places)
+        self.factors_at: list[list[Factor]] = [[] for _ in self.names]
+        self.halfspaces_at: list[list[int]] = [[] for _ in self.names]
+        for each in self.factors:
+            for row in each.routine.rows:
+                self.factors_at[row].append(each)
+        for number, halfspace in enumerate(self.halfspaces):
+            for row in halfspace.slopes:
+                self.halfspaces_at[row].append(number)
+
+    def _add_weight(self, base: Term, power: int, places: dict[str, int]) -> None:
+        """Keep its size apart, since that may be beyond floats."""
+        if type(base) is Polynomial and base.coefficients:
+            size = as_number(base) or max(map(abs, base.coefficients.values()))
+            self.log_scale += power * logarithm(abs(size))
+            self.is_negative ^= size < 0 and power % 2 == 1
+            base = shared(multiply([base, constant(1 / size)]))
+        if as_number(base) != 1:
+            self.factors.append(Factor(Routine(base, places), power))
+
+    @property
+    def scopes(self) -> list[list[int]]:
+        """The rows of each halfspace and of each factor."""
+        return [*[list(each.slopes) for each in self.halfspaces], *[each.routine.rows for each in self.factors]]
+
+    def neighbours(self, row: int) -> list[int]:
+        """Return the rows that share a halfspace or a factor with one."""
+        scopes = [list(self.halfspaces[number].slopes) for number in self.halfspaces_at[row]]
+        return [other for scope in scopes + [f.routine.rows for f in self.factors_at[row]] for other in scope]
+
+    @property
+    def work(self) -> int:
+        """About how many passes over its points one draw of them all takes."""
+        slopes = sum([len(each.slopes) for each in self.halfspaces])
+        return 20 * len(self.names) + 4 * slopes + sum([10 + each.routine.work for each in self.factors])
+
+
+def on_cube(problem: Problem, *terms: Term) -> list[Term]:
+    """Return terms in the coordinates of the cube. That is done exactly, so reals far from zero lose no digits."""
+    moves = {
+        name: add([constant(low), multiply([constant(high - low), real(name)])])
+        for name, (low, high) in problem.box.items()
+        if low != 0 or high != 1
+    }
+    far = {name for name, (low, high) in problem.box.items() if abs(low) > _FAR * (high - low)}
+
+    def moved(leaf: Term) -> Term:
+        image = substitute([leaf], moves)[0]
+        may_cancel = leaf.degree > 1 and not far.isdisjoint(own_reals(leaf))
+        return (may_cancel and expand(image, _MAX_MONOMIALS)) or image
+
+    return rewrite(terms, moved) if far else substitute(terms, moves) if moves else list(terms)
+
+
+def columns_of(problem: Problem, points: Array) -> dict[str, Array]:
+    """Return the values of a problem's variables at some points of the cube."""
+    reals = {x: rounded(low) + rounded(high - low) * u for (x, (low, high)), u in zip(problem.box.items(), points)}
+    return reals | {name: u < 0.5 for name, u in zip(problem.booleans, points[len(reals) :])}
