@@ -17,7 +17,7 @@ from fubini.model.numbers import Array
 from fubini.model.terms import Term
 from fubini.particles.moves import work_of
 from fubini.particles.routines import Routine
-from fubini.particles.sampler import MIXING_SWEEPS, REPLICATES, THINNING, Sampler
+from fubini.particles.sampler import CHAIN_STATES, MIXING_SWEEPS, REPLICATES, THINNING, Sampler
 from fubini.particles.tallies import Guess, Probe, Tally, quantiles, readings, tallies
 from fubini.particles.target import Target, on_cube
 from fubini.runtime.budget import begin, note, reserve
@@ -34,6 +34,7 @@ _ROUGHEST = 0.2  # a relative error beyond which errors are themselves unsure
 _GROWTH = 1.5  # of the batches from one look at the error to the next
 _MANY, _LATE_GROWTH = 200, 1.2  # batches, from which overshooting costs more than looking often
 _MAX_READINGS = 2**23  # that are sorted for a quantile
+_OWN_MOVES = 100  # variables that queries move for themselves at least, before they share the moves of all
 _JOBS = 4  # for each look
 _BEST_ORDER = 0.8  # no error has been seen to fall faster than this power of the particles
 _FEW_HITS, _RARE = 40, 0.005  # effective particles, and a share of the mass, below which an event is rare
@@ -66,6 +67,7 @@ class Estimator:
     def __init__(self, problem: Problem, spread: Spread) -> None:
         self.problem, self.spread = problem, spread
         self._totals: dict[Goal, Number] = {}
+        self._moved = 0  # variables, for queries of their own
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -84,7 +86,8 @@ class Estimator:
         """Return the predicted time of one batch."""
         sampler, target = self.sampler, self.sampler.target
         is_mixed = probe.routine and sampler.resamples
-        mixing = MIXING_SWEEPS * work_of(target, range(len(target.names))) / THINNING if is_mixed else 0
+        sweeps = MIXING_SWEEPS + CHAIN_STATES * probe.shares_moves
+        mixing = sweeps * work_of(target, range(len(target.names))) / THINNING if is_mixed else 0
         return (sampler.work + mixing + probe.work(sampler)) * REPLICATES * self.sampler.size * _SECONDS_PER_PASS
 
     def _rounds(self, job: Callable[[Sampler, Probe, range], list[T]], probe: Probe) -> Iterator[list[T]]:
@@ -102,7 +105,9 @@ class Estimator:
         """Tell whether to stop after so much work. Raise `BudgetError` if the goal is out of reach."""
         seconds, is_mean = batches * self._seconds(probe), probe.routine is not None
         patience = _SECONDS * goal.effort
-        if shortfall > _FAR_SHORT:  # the total of a long model will stay rough, but its means need not
+        if (
+            shortfall > _FAR_SHORT and not probe.shares_moves
+        ):  # the total of a long model will stay rough, but its means need not
             patience *= _PATIENCE if is_mean else 1 / 2
         if shortfall <= 1 or (not goal.tolerance and shortfall < math.inf and seconds * _GROWTH > patience):
             return True
@@ -146,7 +151,11 @@ class Estimator:
             is_seldom = tally.hits < _FEW_HITS or tally.sums[3].sum() < _RARE * tally.sums[0].sum()
             return may_be_rare and is_seldom and (tally.particles > 10 * _FEW_HITS or not tally.hits)
 
-        tally = self._tally(self.probe(term), goal, is_rare)
+        probe = self.probe(term)
+        if not goal.tolerance and (rows := probe.moving(self.sampler)):
+            self._moved += len(rows)
+            probe = probe._replace(shares_moves=self._moved > max(len(self.sampler.target.names) / 2, _OWN_MOVES))
+        tally = self._tally(probe, goal, is_rare)
         return None if is_rare(tally) else as_number(tally.mean())
 
     def seconds(self, term: Term | None, goal: Goal) -> float:

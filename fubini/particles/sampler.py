@@ -20,7 +20,7 @@ from fubini.particles.sweeps import Draws, Resampler, Sweep, resampled
 from fubini.particles.target import Target
 
 REPLICATES = 16
-THINNING, MIXING_SWEEPS = 4, 5
+THINNING, MIXING_SWEEPS, CHAIN_STATES = 4, 5, 10
 _HALF, _BITS = REPLICATES // 2, 30
 _SIZE, _LEAST_SIZE, _VALUES = 1024, 64, 2**23  # particles of a replicate in a batch, unless the values would be more
 _PILOT, _ELITE, _ROUNDS = 4096, 250, 25  # particles of a round of fitting, the effective ones it wants, and the rounds
@@ -51,12 +51,13 @@ class Sampler:
         order = _order(target, self._hubs)
         self._sweeps = [Sweep(target, [*self._hubs, *rest]) for rest in (order, order[::-1])]
         self._cache: dict[int, Batch] = {}
+        self._chains: dict[int, list[Array]] = {}
         with np.errstate(all="ignore"):
             self._proposals = [[_own_proposal(target, row) for row in range(count)]] * 2
             self.resamples = self._pilot_run()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cache": {}}
+        return vars(self) | {"_cache": {}, "_chains": {}}
 
     @property
     def is_fitted(self) -> bool:
@@ -146,6 +147,17 @@ class Sampler:
         points, rows = batch.points.copy(), self._sweeps[0].order
         move(self.target, points, [*rows] * MIXING_SWEEPS, np.random.default_rng([self.seed, 6, batch.number]))
         return batch._replace(points=points, is_mixed=True)
+
+    def chain(self, batch: Batch) -> list[Array]:
+        """Return a mixed batch's points, and those after each further sweep, for many queries to share."""
+        if not (states := self._chains.get(batch.number)):
+            states, generator = [batch.points], np.random.default_rng([self.seed, 7, batch.number])
+            for _ in range(CHAIN_STATES):
+                states.append(states[-1].copy())
+                move(self.target, states[-1], self._sweeps[0].order, generator)
+            if (batch.number + 1) * len(states) * batch.points.nbytes <= _CACHED_BYTES:
+                self._chains[batch.number] = states
+        return states
 
     def _sobol(self, batches: int) -> Any:
         from scipy.stats import qmc

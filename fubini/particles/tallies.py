@@ -103,6 +103,7 @@ class Probe(NamedTuple):
 
     routine: Routine | None = None
     is_formula: bool = False
+    shares_moves: bool = False  # whether it reads the sampler's chain, and makes no moves of its own
 
     def at(self, points: Array) -> Array:
         """Return the values, with a row for each replicate."""
@@ -112,23 +113,27 @@ class Probe(NamedTuple):
 
     def moving(self, sampler: Sampler) -> list[int]:
         """Return the variables to move before the function is read. Resampled particles share many of their values."""
-        return region(sampler.target, self.routine.rows) if self.routine and sampler.resamples else []
+        return (
+            region(sampler.target, self.routine.rows)
+            if self.routine and sampler.resamples and not self.shares_moves
+            else []
+        )
 
     def work(self, sampler: Sampler) -> float:
         """Return about how many passes over a batch it takes to read it, once it is drawn and mixed."""
         reading, rows = self.routine.work if self.routine else 0, self.moving(sampler)
-        return (reading + bool(rows) * _SWEEPS * (work_of(sampler.target, rows) + reading)) / (
-            THINNING if sampler.resamples else 1
-        )
+        passes = reading + bool(rows) * _SWEEPS * (work_of(sampler.target, rows) + reading)
+        return passes / THINNING if sampler.resamples else passes
 
     def readings(self, sampler: Sampler, batch: Batch) -> list[Array]:
         """Return the values at some particles, and those after each of some sweeps of moves."""
-        rows, readings = self.moving(sampler), [self.at(batch.points)]
-        points, generator = (
-            batch.points.copy() if rows else batch.points,
-            np.random.default_rng([sampler.seed, 4, batch.number]),
-        )
-        for _ in range(_SWEEPS if rows else 0):
+        if self.shares_moves:
+            return list(map(self.at, sampler.chain(batch)))
+        if not (rows := self.moving(sampler)):
+            return [self.at(batch.points)]
+        points, readings = batch.points.copy(), [self.at(batch.points)]
+        generator = np.random.default_rng([sampler.seed, 4, batch.number])
+        for _ in range(_SWEEPS):
             move(sampler.target, points, rows, generator)
             readings.append(self.at(points))
         return readings

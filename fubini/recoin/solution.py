@@ -143,11 +143,14 @@ def _agree(one: Number, other: Number) -> bool:
 
 
 def checked(fitted: Number, sampled: Finding, has_error: bool = False) -> Finding:
-    """Return the fit's answer if the particles bear it out, and otherwise theirs."""
+    """Return the fit's answer if the particles bear it out, drawn to within half their error, and otherwise theirs."""
     gap, doubt = abs(centre(fitted) - centre(sampled.number)), radius(sampled.number)
-    if has_error and gap <= doubt and radius(fitted) <= doubt:
+    if gap > doubt:
+        return sampled
+    if has_error and radius(fitted) <= doubt:
         return Finding(Ball.around(centre(fitted), max(radius(fitted), gap - doubt / 2)), "recoin")
-    return Finding(Ball.around(centre(fitted), gap + doubt), "recoin") if 2 * gap <= doubt else sampled
+    value = min(max(centre(fitted), centre(sampled.number) - doubt / 2), centre(sampled.number) + doubt / 2)
+    return Finding(Ball.around(value, min(gap, doubt / 2) + doubt), "recoin")
 
 
 def with_circuit(engine: Engine | None, fit: Fit | None, sampled: Sampled) -> Solution:

@@ -365,3 +365,12 @@ def test_samples_keep_the_constraints_and_the_correlations_of_cut_edges():
 def test_what_cannot_be_honoured_is_refused():
     with pytest.raises(fubini.FubiniError, match="approximate, which exact=True rules out"):
         fubini.compile(RING, max_width=1, exact=True)
+
+
+def test_a_long_run_of_queries_keeps_its_errors():
+    model = model_of("ladder", 24, seed=0)
+    queries = [f"x{i} <= 0.5" for i in range(24)]
+    found, truths = (
+        fubini.compile(model, **way).probabilities(queries) for way in ({"max_width": 1}, {"tolerance": 1e-6})
+    )
+    assert all(abs(p - truth) <= 1.5 * p.error < 0.03 for p, truth in zip(found, truths))
