@@ -4,10 +4,11 @@ The other cuts keep their compensations, which stand for the rest of the model. 
 ReCoIn is that of its shortest cycles, and so this removes most of it.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 from flint import fmpq
@@ -26,7 +27,7 @@ from fubini.model.terms import Parameter, Term, variables
 from fubini.recoin.rewrites import own_constraints
 from fubini.runtime.budget import STEPS_PER_SECOND, attempt, tick
 
-_TOLERANCES = {2: 1e-4, 3: 2e-4}  # of a recovered circuit, by its width. Each is below what the other cuts leave
+_TOLERANCES = {2: 2e-4, 3: 5e-4}  # of a recovered circuit, by its width. Each is below what the other cuts leave
 _MAX_WIDTH = 3  # a wider grid at such a tolerance takes seconds for each answer
 _NEAR_CUTS, _MAX_CUTS = 16, 150  # that are tried for a query, and for the total
 _STEPS = 3 * STEPS_PER_SECOND
@@ -65,25 +66,31 @@ class Recovery:
                 graph.add_edges_from([(x, y) for x in reals for y in reals if x < y])
         return graph
 
-    def _merged(self, copies: Sequence[str]) -> Any:
+    def _merged(self, graph: Any, copies: Sequence[str]) -> Any:
         import networkx as nx
 
         names = {copy: self._cuts[copy][0] for copy in copies}
-        return nx.Graph([(names.get(x, x), names.get(y, y)) for x, y in self._graph.edges])
+        return nx.Graph(
+            [(names.get(x, x), names.get(y, y)) for x, y in graph.edges if names.get(x, x) != names.get(y, y)]
+        )
+
+    @functools.cached_property
+    def _whole(self) -> Any:
+        """The graph of the model itself."""
+        return self._merged(self._graph, list(self._cuts))
 
     @functools.cached_property
     def _cycles(self) -> dict[str, float]:
         """For each copy, the length of the model's shortest cycle through its edge."""
         import networkx as nx
 
-        whole, lengths = self._merged(list(self._cuts)), dict.fromkeys(self._cuts, math.inf)
+        whole, lengths = self._whole, dict.fromkeys(self._cuts, math.inf)
         for copy, (variable, _) in self._cuts.items():
             tick()
             for other in [self._cuts.get(name, [name])[0] for name in self._graph[copy]][:1]:
-                whole.remove_edge(variable, other)
-                if nx.has_path(whole, variable, other):
-                    lengths[copy] = nx.shortest_path_length(whole, variable, other) + 1
-                whole.add_edge(variable, other)
+                rest = nx.restricted_view(whole, [], [(variable, other)])
+                with contextlib.suppress(nx.NetworkXException):  # the edge is on no cycle
+                    lengths[copy] = nx.shortest_path_length(rest, variable, other) + 1
         return lengths
 
     def _candidates(self, reals: frozenset[str]) -> list[str]:
@@ -91,7 +98,7 @@ class Recovery:
 
         if not reals:
             return sorted(self._cuts, key=self._cycles.__getitem__)[:_MAX_CUTS]
-        whole = self._merged(list(self._cuts))
+        whole = self._whole
         sources = [name for name in reals if name in whole]
         distances = nx.multi_source_dijkstra_path_length(whole, sources) if sources else {}
 
@@ -107,9 +114,10 @@ class Recovery:
         from networkx.algorithms.approximation import treewidth_min_degree
 
         kept: list[str] = []
+        skeleton = _skeleton(self._graph, {name for copy in candidates for name in (copy, self._cuts[copy][0])})
         for tried, copy in enumerate(candidates):
             tick()
-            graph = nx.convert_node_labels_to_integers(self._merged([*kept, copy]))  # names have no stable hashes
+            graph = nx.convert_node_labels_to_integers(self._merged(skeleton, [*kept, copy]))  # for stable hashes
             if treewidth_min_degree(graph)[0] <= self._width:
                 kept.append(copy)
             elif tried - len(kept) > _NEAR_CUTS:
@@ -153,3 +161,14 @@ class Recovery:
     @functools.cached_property
     def _own(self) -> dict[str, list[Term]]:
         return own_constraints(self._relaxed.problem.factors)
+
+
+def _skeleton(graph: Any, kept: Container[str]) -> Any:
+    """Return a graph with leaves dropped and paths shortened, which add no width, but with some nodes kept."""
+    graph, pending = graph.copy(), list(graph)
+    while pending:
+        if (name := pending.pop()) in graph and name not in kept and len(others := list(graph[name])) <= 2:
+            graph.remove_node(name)
+            graph.add_edges_from([others] if len(others) == 2 else [])
+            pending += others
+    return graph
