@@ -87,6 +87,8 @@ def sample(arguments: Namespace) -> None:
 def _circuit(source: Source) -> Circuit:
     circuit = source.circuit()
     _warn_if_approximate(circuit.report)
+    if circuit.method == "sampling":
+        print("The results are approximate: the model has no circuit, and is sampled.", file=sys.stderr)
     return circuit
 
 

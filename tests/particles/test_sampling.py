@@ -112,6 +112,7 @@ def test_saving_and_the_command_line(simplex, tmp_path, capsys):
     (reply,) = json.loads(capsys.readouterr().out)["queries"]
     assert reply["method"] == "sampling" and abs(reply["probability"] - 1 + 0.95**N) <= reply["probability_error"]
     assert main(["query", str(path), "--tolerance", "0.1"]) == 0 and "(sampling)" in capsys.readouterr().out
+    assert main(["sample", str(path), "-n", "3"]) == 0 and "approximate" in capsys.readouterr().err
     assert main(["query", str(path), "--tolerance", "1e-4"]) == 2 and "contradicts" in capsys.readouterr().err
 
 
