@@ -7,7 +7,7 @@ circuit gets a share of that. So neither way wastes much more than the other tak
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from fubini.errors import BudgetError, MassError
 from fubini.inference.densities import Density
@@ -18,6 +18,7 @@ from fubini.particles.solution import Sampled, WithParticles
 from fubini.runtime.budget import STEPS_PER_SECOND, attempt, begin, current_stage, is_out_of_time, note
 
 T = TypeVar("T")
+_Way: TypeAlias = Callable[[Sequence[Term]], list[Finding]]
 
 _FIRST_STEPS, _STEPS_PER_FACTOR = 150, 100  # the first is over the root of the tolerance
 _SHARE = 0.3  # of the predicted time of sampling. A step of a wide circuit is often slower than the typical one
@@ -58,8 +59,7 @@ class Fallback(Exact, WithParticles):
     def sampled(self) -> Sampled:
         return self._sampled
 
-    def _each(self, terms: Sequence[Term], *ways: Callable[[Sequence[Term]], list[Finding]]) -> list[Finding]:
-        exact, by_particles = ways
+    def _each(self, terms: Sequence[Term], exact: _Way, by_particles: _Way) -> list[Finding]:
         return [(unless_costly(partial(exact, [t]), self.sampled, t) or by_particles([t]))[0] for t in terms]
 
     def masses(self, formulas: Sequence[Term]) -> list[Finding]:

@@ -41,14 +41,9 @@ class Sampled(WithParticles):
         self.goal = Goal(0.9 * tolerance) if tolerance else Goal(None, _ERRORS[rank])
 
     @cached_property
-    def whole(self) -> Estimator:
-        """The particles of the whole problem."""
-        return Estimator(self.problem, self.spread)
-
-    @cached_property
     def strata(self) -> Strata:
         """The parts that answers come from."""
-        return Strata(self.whole)
+        return Strata.of(self.problem, self.spread)
 
     def total(self) -> Finding:
         return Finding(self.strata.total(self.goal), self.method)
