@@ -44,7 +44,7 @@ class Strata:
     def __init__(self, whole: Estimator, term: Term | None = None) -> None:
         """Split on the cases of the problem, or else of a `term`."""
         self.parts: list[Estimator] = []
-        pending = [whole]
+        self._box, pending = whole.problem.box, [whole]
         while pending:
             if len(self.parts) + len(pending) > _MAX_PARTS:
                 raise BlindError("the model has too many small cases that sampling would miss, and that may matter")
@@ -86,7 +86,7 @@ class Strata:
         return base + share(sum([t * (m + -base) for t, m in zip(totals, means)], fmpq(0)), sum(totals, fmpq(0)))
 
     def _far_mean(self, term: Term, goal: Goal) -> Number | None:
-        low, high = value_range(term, self.parts[0].problem.box)
+        low, high = value_range(term, self._box)
         if low == high or (near := min(low, high, key=abs)) == 0 or abs(near) < _FAR * (high - low):
             return low if low == high else None
         return near + self.mean(shared(subtract(term, constant(near))), goal.scaled(_FAR))

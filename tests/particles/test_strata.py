@@ -58,3 +58,10 @@ def test_an_observed_real_has_no_variance():
 def test_a_quantile_beyond_the_particles_is_refused():
     with pytest.raises(fubini.BudgetError, match="too long"):
         sampled(fubini.Model(TRIANGLE, bounds=cube("xyz")), tolerance=0.01).marginal("x").quantile(1e-9)
+
+
+def test_a_narrow_part_does_not_loosen_the_mean_of_the_whole():
+    support = "(0.9 < x < 0.901 or 0.1 < x < 0.101) and abs(y - z) >= 0.3 * x"
+    model = fubini.Model(support, "1 + 9 * y * z", bounds=cube("xyz"))
+    found, truth = sampled(model, tolerance=2e-3).expectation("x"), fubini.compile(model).expectation("x")
+    assert abs(found - truth) <= found.error <= 2e-3 * truth
