@@ -10,6 +10,7 @@ from flint import fmpq
 from fubini.compiler.prepare.bounds import find_box, tightened
 from fubini.compiler.prepare.definitions import define
 from fubini.compiler.prepare.equations import equalities, weaken
+from fubini.compiler.prepare.implied import without_implied
 from fubini.compiler.prepare.measure import approached, between, has_measure, nonzero
 from fubini.compiler.residuals import Residuals
 from fubini.errors import ModelError
@@ -92,6 +93,7 @@ def prepare(model: Specification, values: Mapping[str, Term] = _NO_VALUES) -> Pr
         factors, box = [FALSE], dict.fromkeys(integrated, (fmpq(0), fmpq(1)))
     while box and (normal := normalize(factors, box)) != factors:
         factors = _propagate_booleans(factorize(normal))
+    factors = without_implied(factors, box)
     kept = declare(box, [name for name in model.booleans if name not in values])
     return Problem((FALSE,) if FALSE in factors or ZERO in factors else tuple(factors), kept, definitions)
 
