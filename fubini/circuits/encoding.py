@@ -8,7 +8,9 @@ from flint import fmpq, fmpz
 
 from fubini.circuits import nodes
 from fubini.circuits.builder import Builder
-from fubini.model import arithmetic, comparisons, logic, terms
+from fubini.model import arithmetic, comparisons, functions, logic, terms
+from fubini.model.distributions import FAMILIES
+from fubini.model.functions import Table
 from fubini.model.rewriting import CONSTRUCTORS
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
@@ -17,6 +19,7 @@ Row = list[Any]
 T = TypeVar("T")
 
 _OPERATORS = {kind.__name__.lower(): kind for kind in CONSTRUCTORS}
+_FUNCTIONS: dict[str, functions.Function] = {**FAMILIES, "exp": functions.EXP, "dirac": functions.DIRAC}
 
 
 def require(condition: object, complaint: str) -> None:
@@ -60,6 +63,10 @@ def _term_head(term: terms.Term) -> Row:
         return ["comparison", term.relation]
     if type(term) is terms.Power:
         return ["power", term.exponent]
+    if type(term) is terms.Call and isinstance(function := term.function, Table):
+        return ["table", function.entries.shape, " ".join(map(str, function.entries.flat))]
+    if type(term) is terms.Call:
+        return ["call", term.function.name]
     return ["slot", term.name, term.number] if type(term) is terms.Parameter else [type(term).__name__.lower()]
 
 
@@ -121,9 +128,19 @@ def _term(tag: str, fields: Row, table: list[terms.Term]) -> terms.Term:
             return comparisons.sign_test(table[difference], relation)
         case "power", [int(exponent), base] if not pick(table, base).is_formula:
             return arithmetic.power(table[base], exponent)
+        case "table", [list(shape), str(entries), *args] if len(args) == len(shape):
+            return functions.table(map(fmpq, entries.split()), shape)(*_expressions(table, args))
+        case "call", [str(name), *args]:
+            return _FUNCTIONS[name](*_expressions(table, args))
         case "slot", [str(name), int(number)]:
             return arithmetic.parameter(name, number)
     return _operation(_OPERATORS[tag], [pick(table, number) for number in fields])
+
+
+def _expressions(table: Sequence[terms.Term], numbers: Row) -> list[terms.Term]:
+    args = [pick(table, number) for number in numbers]
+    require(args and not any(arg.is_formula for arg in args), "a function has the wrong arguments")
+    return args
 
 
 def encode_nodes(

@@ -88,6 +88,8 @@ class _Evaluation:
         operands = [self.rounded[arg] for arg in terms.value_arguments(term)]
         if type(term) is terms.Ite:
             return _Rounded(*[np.where(self.truths[term.args[0]], *pair) for pair in zip(*operands)])
+        if type(term) is terms.Call:
+            return _Rounded(term.function.values(*[operand.value for operand in operands]), 0.0, 1.0)
         if type(term) is terms.Power:
             (value, error, slope), k = operands[0], term.exponent
             size = abs(value) + error
@@ -116,6 +118,8 @@ class _Evaluation:
                 exact[part] = sum(_summands(part, point, _scalar), _scalar(fmpq(0)))
             elif type(part) is terms.Ite:
                 exact[part] = np.where(at(self.truths[part.args[0]]), *operands)
+            elif type(part) is terms.Call:
+                exact[part] = _to_rationals(np.nan_to_num(at(self.rounded[part].value)))
             elif type(part) is terms.Power:
                 exact[part] = operands[0] ** part.exponent
             else:

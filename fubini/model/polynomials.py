@@ -10,7 +10,7 @@ import numpy as np
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly, fmpz_mpoly
 
 from fubini.model.numbers import Array, magnitude, rounded
-from fubini.model.terms import Add, Parameter, Polynomial, Power, Term, subterms, variables
+from fubini.model.terms import Add, Call, Parameter, Polynomial, Power, Term, subterms, variables
 from fubini.runtime.budget import reserve, tick
 from fubini.runtime.walk import Recursion, postorder, run
 
@@ -139,7 +139,7 @@ def multiply_out(
 
 def expand(term: Term, limit: float) -> Polynomial | None:
     """Multiply an expression out. Return None if it has conditions, or a step would make over `limit` monomials."""
-    if type(term) is Polynomial or any(part.is_formula or type(part) is Parameter for part in subterms(term)):
+    if type(term) is Polynomial or any(part.is_formula or type(part) in (Parameter, Call) for part in subterms(term)):
         return term if type(term) is Polynomial else None
     names = sorted(variables(term)[0])
 

@@ -75,6 +75,8 @@ def _layout(term: Term) -> Layout:
             return _comparison(inner, _OPPOSITE[inner.relation])
         case terms.Not():
             return ["not ", *_operand(term.args[0], _Binding.NOT)]
+        case terms.Call():
+            return [f"{term.function.name}(", *[piece for arg in term.args for piece in (", ", arg)][1:], ")"]
         case terms.Power():
             return [*_operand(term.args[0], _Binding.POWER), f"**{term.exponent}"]
         case terms.Ite(args=(condition, then, otherwise)):
@@ -103,6 +105,8 @@ def _binding(term: Term) -> _Binding:
             return _Binding.NOT
         case terms.Ite():
             return _Binding.IF
+        case terms.Call():
+            return _Binding.NAME
         case terms.Polynomial() if len(term.coefficients) > 1:
             return _Binding.SUM
         case terms.Polynomial() | terms.Power():

@@ -5,13 +5,32 @@ from collections.abc import Iterable
 from flint import fmpq
 
 from fubini.model.numbers import magnitude
-from fubini.model.terms import Add, Box, Interval, Ite, Parameter, Polynomial, Power, Term, own_reals, value_arguments
+from fubini.model.terms import (
+    Add,
+    Box,
+    Call,
+    Interval,
+    Ite,
+    Parameter,
+    Polynomial,
+    Power,
+    Term,
+    own_reals,
+    value_arguments,
+)
+from fubini.model.variables import INFINITE, is_infinite
 from fubini.runtime.walk import postorder
 
 
 def value_range(expression: Term, box: Box) -> Interval:
     """Return an interval that holds the values of an expression on a box."""
     return _ranges([expression], box)[expression]
+
+
+def wide_range(expression: Term, box: Box) -> Interval:
+    """As `value_range`, on a box whose open ends are at `INFINITE`. So are those of the result."""
+    low, high = value_range(expression, box)
+    return -INFINITE if is_infinite(low) else low, INFINITE if is_infinite(high) else high
 
 
 def frame(bounds: Interval) -> tuple[fmpq, int]:
@@ -43,7 +62,7 @@ def _ranges(expressions: Iterable[Term], box: Box) -> dict[Term, Interval]:
             ranges[term] = _sum(_monomial_ranges(term, box))
         elif type(term) is Power:
             ranges[term] = _power(ranges[term.args[0]], term.exponent)
-        elif type(term) is Parameter:
+        elif type(term) in (Parameter, Call):
             ranges[term] = fmpq(0), fmpq(1)  # only its sign is known
         elif type(term) is Ite:
             ends = ranges[term.args[1]] + ranges[term.args[2]]

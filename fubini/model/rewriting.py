@@ -27,6 +27,8 @@ def rebuild(term: Term, args: Sequence[Term]) -> Term:
         return sign_test(args[0], term.relation)
     if type(term) is terms.Power:
         return shared(power(args[0], term.exponent))
+    if type(term) is terms.Call:
+        return shared(term.function(*args))
     return shared(CONSTRUCTORS[type(term)](args))
 
 
@@ -40,6 +42,16 @@ def rewrite(roots: Sequence[Term], replace: Callable[[Term], Term]) -> list[Term
             image[term] = term if args == term.args else rebuild(term, args)
         else:
             image[term] = shared(replace(term))
+    return [image[term] for term in roots]
+
+
+def transform(roots: Sequence[Term], change: Callable[[Term], Term]) -> list[Term]:
+    """Return the terms with `change` applied to each part, once its arguments have been changed."""
+    image: dict[Term, Term] = {}
+    for term in postorder(roots, arguments):
+        tick()
+        args = tuple([image[arg] for arg in term.args])
+        image[term] = shared(change(term if args == term.args else rebuild(term, args)))
     return [image[term] for term in roots]
 
 

@@ -159,6 +159,16 @@ class Power(Operation):
         self.exponent = exponent
 
 
+class Call(Operation):
+    """A function of `functions` or `distributions` at some real expressions."""
+
+    __slots__ = ("function",)
+
+    def __init__(self, function: Any, args: tuple[Term, ...]) -> None:
+        super().__init__(args, function.degree)
+        self.function = function
+
+
 class Parameter(Term):
     """A weight on the real `name` that is given when a circuit is integrated, not when it is compiled."""
 
