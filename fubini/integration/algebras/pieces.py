@@ -24,8 +24,8 @@ from fubini.integration.functions.cells.conditionals import draw_alone, draw_giv
 from fubini.integration.functions.cells.explicit import explicit_cells
 from fubini.integration.functions.curves import arithmetic
 from fubini.integration.functions.curves.curve import Curve
-from fubini.integration.functions.curves.fitting import compress
 from fubini.integration.functions.curves.kernels import Kernel
+from fubini.integration.functions.curves.merging import compress
 from fubini.integration.functions.curves.messages import message
 from fubini.integration.functions.curves.monomials import Monomials
 from fubini.integration.functions.enclosures import Enclosure, enclose, release

@@ -118,9 +118,9 @@ class Sketch(Pieces):
         kernel, (x, y) = Kernel(cells.overlaid(), 0, "float64"), (self.grids[name] for name in cells.names)
         u, v = kernel.in_frame(x.points, 0), kernel.in_frame(y.points, 1)
         v = (v[1:] + v[:-1]) / 2
-        heights, corners = kernel.in_frame(kernel.heights, 1), kernel.in_frame(kernel.corners, 0).reshape(-1, 2, 2)
+        heights, corners = kernel.in_frame(kernel.outline.heights, 1), kernel.in_frame(kernel.outline.corners, 0)
         masses = np.zeros((len(v), len(u) - 1))
-        for weights, ends, sides in zip(kernel.weights[:, 0], heights.reshape(-1, 2), corners):
+        for weights, ends, sides in zip(kernel.weights, heights.reshape(-1, 2), corners):
             rows = slice(*v.searchsorted(ends))
             clipped = u.clip(*[np.interp(v[rows], ends, side)[:, None] for side in sides])
             primitive = 0.0 * clipped

@@ -11,7 +11,7 @@ from flint import fmpq, fmpq_poly
 from fubini.circuits.encoding import Row
 from fubini.integration.functions.curves.arithmetic import to_curve
 from fubini.integration.functions.curves.curve import Curve
-from fubini.integration.functions.curves.fitting import compress
+from fubini.integration.functions.curves.merging import compress
 from fubini.integration.functions.curves.tables import Table
 from fubini.integration.functions.hexadecimal import read_breakpoints, read_integers, write_integers, write_rationals
 from fubini.integration.functions.interface import Univariate

@@ -50,7 +50,7 @@ def multiply(left: Curve, right: Curve | Monomials, accuracy: Accuracy) -> Curve
         values[:, 1] = (f[:, 0] + f[:, 1]) * g[:, 1] + f[:, 1] * g[:, 0] + noise
         return Draft.at_nodes(points, widths, values, left.alive[i] & right.alive[j], left.exponent + right.exponent)
 
-    return fit(left.name, sample, accuracy)
+    return fit(left.name, sample, accuracy, max(left.settled, right.settled))
 
 
 def add(left: Curve, right: Curve, accuracy: Accuracy) -> Curve:
@@ -67,7 +67,7 @@ def add(left: Curve, right: Curve, accuracy: Accuracy) -> Curve:
         values = np.ldexp(f, left.exponent - exponent) + np.ldexp(g, right.exponent - exponent)
         return Draft.at_nodes(points, widths, values, left.alive[i] | right.alive[j], exponent)
 
-    return fit(left.name, sample, accuracy)
+    return fit(left.name, sample, accuracy, max(left.settled, right.settled))
 
 
 def crop(curve: Curve, bounds: Interval, accuracy: Accuracy) -> Curve:
@@ -96,7 +96,7 @@ def scale(curve: Curve, factor: Number) -> Curve:
     series[:, 1] += relative * np.sign(values[:, :1]) * values
     signed = transform(values, rule(curve.terms + 1, curve.dtype).to_values[: curve.terms]) * values[:, :1]
     series[:, 1, 0] += 2 * relative * sizes * (signed.min(axis=1) <= 0)
-    return Curve(curve.name, curve.points, curve.widths, series, curve.exponent + exponent)
+    return Curve(curve.name, curve.points, curve.widths, series, curve.exponent + exponent, curve.settled)
 
 
 def to_curve(name: str, breakpoints: Sequence[fmpq], pieces: Sequence[fmpq_poly], accuracy: Accuracy) -> Curve:

@@ -2,7 +2,7 @@
 
 import base64
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -27,14 +27,16 @@ _MAX_EXPONENT = 2**28  # of a saved curve, which a rational must be able to hold
 class Curve(Univariate):
     """A function of `name`, within `series[i, 1]` of `series[i, 0]` on piece i, both times `2**exponent`.
 
-    A piece whose error is zero is exactly zero. The error includes what evaluating the series will add.
+    A piece whose error is zero is exactly zero. The error includes what evaluating the series will add. About
+    `settled` of the pieces have been tried for merging before, in this curve or in one that it was made from.
     """
 
-    is_exact = False
+    is_exact, settled = False, 0
     points: Array
 
-    def __init__(self, name: str, points: Array, widths: Array, series: Array, exponent: int) -> None:
+    def __init__(self, name: str, points: Array, widths: Array, series: Array, exponent: int, settled: int = 0) -> None:
         self.name, self.points, self.widths, self.series, self.exponent = name, points, widths, series, exponent
+        self.settled = settled
 
     @classmethod
     def decode(cls, box: Box, name: str, text: str, exponent: int, data: str) -> "Curve":
@@ -105,16 +107,27 @@ class Curve(Univariate):
 
     def resample(self, points: Array, widths: Array, ranks: Array, nodes: Rule) -> tuple[Array, Array]:
         """Return values and errors at the nodes of a finer grid, where `ranks` are this one, and their own pieces."""
+        values, pieces = transform(self.series, nodes.to_values[: self.terms]), np.arange(len(self.widths))
         if len(points) == len(self.points):
-            return transform(self.series, nodes.to_values[: self.terms]), np.arange(len(widths))
-        pieces, before, after = place(points, widths, ranks[:-1], ranks[1:], nodes.fractions)
-        return evaluate(self.series[pieces], (before - after) / (before + after)), pieces
+            return values, pieces
+        counts = ranks[1:] - ranks[:-1]
+        split, pieces = (counts > 1).nonzero()[0], pieces.repeat(counts)
+        stretches, (before, after) = place(points, widths, ranks[split], ranks[split + 1], nodes.fractions)
+        values = values.take(pieces, 0)
+        values[counts[pieces] > 1] = evaluate(self.series[split[stretches]], (before - after) / (before + after))
+        return values, pieces
 
     def refined(self, extra: Array, nodes: Rule) -> tuple[Array, Array, Array, Array, Array]:
         """Add breakpoints. Return the points, the widths, the ranks of the new ones, and what `resample` does."""
         points, (own, ranks) = overlay(self.points, extra)
         widths = self.widths if len(points) == len(self.points) else rounded(points[1:] - points[:-1], self.dtype)
         return points, widths, ranks, *self.resample(points, widths, own, nodes)
+
+    def cut(self, extra: Sequence[fmpq]) -> "Curve":
+        """Return the same function with more breakpoints."""
+        nodes = rule(self.terms, self.dtype)
+        points, widths, _, values, _ = self.refined(np.fromiter(extra, object), nodes)
+        return Curve(self.name, points, widths, transform(values, nodes.to_series), self.exponent)
 
     @cached_property
     def masses(self) -> Array:

@@ -4,6 +4,8 @@ import numpy as np
 
 from fubini.model.numbers import Array, rounded
 
+_MANY_PIECES = 1000  # in one stretch, beyond which an exact difference is quicker than the sum of their widths
+
 
 def overlay(*grids: Array) -> tuple[Array, list[Array]]:
     """Return the sorted union of some points, and where in it those of each grid are."""
@@ -19,7 +21,7 @@ def overlay(*grids: Array) -> tuple[Array, list[Array]]:
         order = order[points[order].argsort(kind="stable")]
         new[1:] = points[order[1:]] != points[order[:-1]]
     ranks = np.empty(len(points), np.intp)
-    ranks[order] = new.cumsum() - 1
+    ranks[order] = np.add.accumulate(new, dtype=np.intp) - 1
     places, start = [], 0
     for grid in grids:
         places.append(ranks[start : start + len(grid)])
@@ -27,19 +29,27 @@ def overlay(*grids: Array) -> tuple[Array, list[Array]]:
     return points[order[new]], places
 
 
-def place(points: Array, widths: Array, starts: Array, ends: Array, fractions: Array) -> tuple[Array, Array, Array]:
+def ranges(starts: Array, ends: Array) -> tuple[Array, Array]:
+    """Return a row for each integer of some ranges: the number of its range, and itself."""
+    counts = ends - starts
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) + (ends - np.add.accumulate(counts))[owners]
+
+
+def place(points: Array, widths: Array, starts: Array, ends: Array, fractions: Array) -> tuple[Array, Array]:
     """Place the pieces of a grid in longer stretches, each from the point of rank `starts[i]` to that of `ends[i]`.
 
-    Return a row for each piece of each stretch: the stretch, and the distances from the piece's nodes to its ends.
+    Return a row for each piece of each stretch: the stretch, and the distances from the piece's nodes to its start and
+    to its end. Those are by end, row and node. They are sums of widths, so the smallest are as accurate as any.
     """
-    counts = ends - starts
-    stretch = np.arange(len(counts)).repeat(counts)
-    piece = np.arange(len(stretch)) + (ends - counts.cumsum())[stretch]
-    near, far = np.concatenate([starts[stretch], piece + 1]), np.concatenate([piece, ends[stretch]])
-    # Most gaps are no piece or one; only longer ones need an exact subtraction.
-    length = far - near
-    gaps = widths.take(near, mode="clip") * length
-    long = (length > 1).nonzero()[0]
-    gaps[long] = rounded(points[far[long]] - points[near[long]], widths.dtype)
-    inside = widths[piece, None] * fractions
-    return stretch, gaps[: len(piece), None] + inside, gaps[len(piece) :, None] + inside[:, ::-1]
+    stretches, pieces = ranges(starts, ends)
+    near, far = spans = np.array([[starts[stretches], pieces + 1], [pieces, ends[stretches]]]).reshape(2, -1)
+    if len(pieces) > _MANY_PIECES and (ends - starts).max() > _MANY_PIECES:
+        gaps = rounded(points[far] - points[near], widths.dtype)
+    else:
+        gaps = np.add.reduceat(np.concatenate([widths, widths[:1]]), spans.T.ravel())[::2] * (near < far)
+    terms = np.empty((2, len(pieces), 2), widths.dtype)
+    terms[:, :, 0], terms[:, :, 1] = gaps.reshape(2, -1), widths[pieces]
+    factors = np.ones((2, 2, len(fractions)), widths.dtype)
+    factors[0, 1], factors[1, 1] = fractions, fractions[::-1]
+    return stretches, terms @ factors

@@ -1,60 +1,69 @@
 """Weights on an edge in floats. As in `bands`, x is the real that is integrated out and y the one that is left."""
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
+from flint import fmpq, fmpq_mat, fmpq_mpoly
 
-from fubini.integration.functions.cells.bands import bands
+from fubini.integration.functions.cells.bands import Band, bands
 from fubini.integration.functions.cells.cells import Cells
-from fubini.integration.functions.curves.series import Rule, powers
-from fubini.model.numbers import Array, rounded
-from fubini.model.polynomials import framed, in_floats
+from fubini.integration.functions.curves.outlines import Outline
+from fubini.integration.functions.curves.series import bernstein, powers
+from fubini.model.numbers import Array, magnitude, rounded
+from fubini.model.polynomials import context, framed
 from fubini.model.ranges import frame
+from fubini.runtime.budget import tick
+
+_MAX_CANCELLATION = 16  # the ratio of the sizes of a weight's terms to their sum, up to which it costs under a digit
+_TWO = fmpq(2)
 
 
 class Kernel:
-    """Disjoint cells of two reals as bands, each with its coefficients of `u**j * v**k` in the frames of x and y.
+    """Disjoint cells of two reals as bands, with their weights in monomials and, on demand, in Bernstein's basis.
 
-    The coefficients come in three channels. The first has the weight. The second has its absolute value, to carry a
-    curve's error. The third has the absolute value of each term, to bound the rounding; if the weight changes sign,
-    the second is the same.
+    Attributes:
+        weights: The coefficients of `u**j * v**k` by band, j and k, divided by `2**exponent`. u and v are x and y in
+            their `frames`.
+        signs: The sign of each band's weight, or None if they are all positive.
+        cancels: Whether the monomials of a weight cancel anywhere on its band. The `signs` are then of no use.
     """
+
+    signs: Array | None
 
     def __init__(self, cells: Cells, axis: int, dtype: Any) -> None:
         x, self.y = cells.names[axis], cells.names[1 - axis]
-        self.frames, self.dtype = (frame(cells.box[x]), frame(cells.box[self.y])), dtype
+        self.frames, self.axis, self.dtype = (frame(cells.box[x]), frame(cells.box[self.y])), axis, dtype
         by_cell = [bands(polygon, axis) for polygon, _ in cells.terms]
-        self.bands = [band for found in by_cell for band in found]
-        self.heights = np.array([y for band in self.bands for y in band[:2]] + list(cells.box[self.y]), object)
-        self.corners = np.array([x for band in self.bands for side in band[2:] for x in side.ends(band)], object)
-        weights = self._coefficients(cells, axis).repeat(list(map(len, by_cell)), axis=0)
-        odd_powers = weights[:, 1::2].any() and cells.box[x][0] < self.frames[0][0]
-        odd_powers = odd_powers or (weights[:, :, 1::2].any() and cells.box[self.y][0] < self.frames[1][0])
-        signs = self._signs(weights) if odd_powers or weights.min() < 0 else np.ones(len(weights))
-        self.keeps_sign = bool(signs.all())
-        absolute = weights * signs[:, None, None] if self.keeps_sign else abs(weights)
-        self.weights = np.array([weights, absolute, abs(weights)]).transpose(1, 0, 2, 3)
+        self.outline = Outline([band for found in by_cell for band in found], cells.box[self.y], dtype)
+        self._polynomials = [polynomial for (_, polynomial), found in zip(cells.terms, by_cell) for _ in found]
+        self.weights = self._monomials([polynomial for _, polynomial in cells.terms]).repeat(list(map(len, by_cell)), 0)
+        odd_powers = cells.box[x][0] < self.frames[0][0] and self.weights[:, 1::2].any()
+        odd_powers = odd_powers or (cells.box[self.y][0] < self.frames[1][0] and self.weights[:, :, 1::2].any())
+        self.signs, self.cancels = self._probe() if odd_powers or self.weights.min() < 0 else (None, False)
 
-    def _coefficients(self, cells: Cells, axis: int) -> Array:
-        """Return the coefficient of `u**j * v**k` by cell, j and k, divided by `2**exponent`, which this sets."""
-        frames = self.frames[::-1] if axis else self.frames
-        owners, exponents, values, scales = in_floats([framed(p, frames) for _, p in cells.terms], 2, self.dtype)
-        self.exponent, where = max(scales), (owners, exponents[:, axis], exponents[:, 1 - axis])
-        weights = np.zeros((len(scales), *(exponents.max(axis=0) + 1)[:: 1 - 2 * axis]), self.dtype)
-        weights[where] = np.ldexp(values, np.array(scales)[owners] - self.exponent)
-        return weights
+    def _monomials(self, polynomials: list[fmpq_mpoly]) -> Array:
+        """Return the coefficients by cell, j and k. Set the `exponent`, and the greatest total `degree`."""
+        if any(map(any, self.frames)):
+            polynomials = [framed(p, self.frames[::-1] if self.axis else self.frames) for p in polynomials]
+        places = [(i, int(j), int(k)) for i, p in enumerate(polynomials) for j, k in p.monoms()]
+        values, self.exponent = _scaled([c for p in polynomials for c in p.coeffs()], self.dtype)
+        self.degree = max([j + k for _, j, k in places])
+        weights = np.zeros([max(column) + 1 for column in zip(*places)], self.dtype)
+        for where, value in zip(places, values):
+            weights[where] = value
+        return weights.transpose(0, 2, 1) if self.axis else weights
 
-    def _signs(self, weights: Array) -> Array:
-        """Return the sign that the weight has on a grid across each band, or zero if it has both."""
-        share = np.linspace(0, 1, 2 * max(weights.shape[1:]) + 3)
-        along = np.array([1 - share, share])
-        u = along.T @ self.in_frame(self.corners, 0).reshape(-1, 2, 2) @ along
-        v = self.in_frame(self.heights[:-2], 1).reshape(-1, 2) @ along
-        by_power = weights @ powers(v, weights.shape[2]).transpose(1, 0, 2)
-        values = (powers(u, weights.shape[1]) * by_power.transpose(1, 0, 2)[:, :, None]).sum(axis=0)
-        lowest, highest = values.min(axis=(1, 2)), values.max(axis=(1, 2))
-        signs: Array = (lowest >= -1e-12 * highest) * 1 - (highest <= -1e-12 * lowest)
-        return signs
+    def _probe(self) -> tuple[Array, bool]:
+        """Return the sign of each weight, and whether the terms of any cancel, on a grid across each band."""
+        along = _probes(self.degree)
+        u = along.T @ self.in_frame(self.outline.corners, 0) @ along
+        v = self.in_frame(self.outline.heights[:-2], 1).reshape(-1, 2) @ along
+        tables = self.weights, powers(u, self.weights.shape[1]), powers(v, self.weights.shape[2]).transpose(1, 0, 2)
+        values, sizes = (np.einsum("bjt,jbst->bst", w @ v, u) for w, u, v in (tables, map(abs, tables)))
+        signs = np.sign(values.sum(axis=(1, 2)))
+        return signs, bool((sizes > _MAX_CANCELLATION * signs[:, None, None] * values).any())
 
     def in_frame(self, points: Array, which: int) -> Array:
         """Return exact values of x (0) or of y (1) as those of u or v.
@@ -62,12 +71,58 @@ class Kernel:
         That is `(point - origin) / 2**unit`, with the difference taken before rounding.
         """
         origin, unit = self.frames[which]
-        scaled: Array = np.ldexp(rounded(points - origin if origin else points, self.dtype), -unit)
-        return scaled
+        moved = rounded(points - origin if origin else points, self.dtype)
+        return np.ldexp(moved, -unit) if unit else moved
 
-    def monomials(self, points: Array, which: int, nodes: Rule) -> Array:
-        """Return the powers of u (0) or of v (1) at the nodes of a grid, by piece, channel, power and node."""
-        ends = self.in_frame(points, which)[:, None]
-        values = ends[:-1] * nodes.fractions[::-1] + ends[1:] * nodes.fractions
-        signed = powers(values, self.weights.shape[2 + which])
-        return np.array([signed, signed if self.keeps_sign else abs(signed), abs(signed)]).transpose(2, 0, 1, 3)
+    @functools.cached_property
+    def on_bands(self) -> tuple[Array, int]:
+        """The coefficients of `B[j](s) * B[k](t)` by band, channel, j and k, and the power of two that they lack.
+
+        s is the share of the way across a band, t that along it, and `B[j](s) = s**j * (1 - s)**(n - j)`. The change
+        of basis is exact, so a weight that vanishes on a side does so term by term. The first channel has the weight.
+        The second has its absolute value, to carry a curve's error. The third has the absolute value of each term, to
+        bound the rounding; where the weight changes sign, the second is the same.
+        """
+        shape = self.weights.shape[1], self.degree + 1
+        across, along = _to_bernstein(shape[0]).transpose(), _to_bernstein(shape[1])
+        exact = []
+        for band, polynomial in zip(self.outline.bands, self._polynomials):
+            tick()
+            matrix = fmpq_mat(*shape)
+            for (j, k), coefficient in _on_band(polynomial, band, self.axis).terms():
+                matrix[int(j), int(k)] = coefficient
+            exact += (across * matrix * along).entries()
+        coefficients, exponent = _scaled(exact, self.dtype)
+        weights, probes = coefficients.reshape(-1, *shape), _probes(self.degree)
+        values = bernstein(probes, shape[0] - 1).T @ weights @ bernstein(probes, self.degree)
+        lowest, highest = values.min(axis=(1, 2), keepdims=True), values.max(axis=(1, 2), keepdims=True)
+        signs = (lowest >= -1e-12 * highest) * 1 - (highest <= -1e-12 * lowest)
+        return np.stack([weights, np.where(signs, signs * weights, abs(weights)), abs(weights)], axis=1), exponent
+
+
+def _scaled(values: list[fmpq], dtype: Any) -> tuple[Array, int]:
+    """Round some numbers, divided by the power of two that brings the greatest near one. Return its exponent too."""
+    exponent = max([magnitude(value) for value in values if value])
+    unit = _TWO**exponent
+    return rounded([value / unit for value in values], dtype), exponent
+
+
+def _probes(degree: int) -> Array:
+    """Return even steps across [0, 1], more than a polynomial of a degree has roots, and what each leaves of it."""
+    steps = np.arange(2 * degree + 5) / (2 * degree + 4)
+    return np.array([steps, steps[::-1]])
+
+
+def _on_band(polynomial: fmpq_mpoly, band: Band, axis: int) -> fmpq_mpoly:
+    """Return a polynomial in x and y as one in s and t, which run from 0 to 1 across a band and along it."""
+    s, t = context(2).gens()
+    y = band.start + (band.end - band.start) * t
+    lower, upper = (side.slope * y + side.offset for side in (band.lower, band.upper))
+    x = lower + (upper - lower) * s
+    return polynomial.compose(y, x) if axis else polynomial.compose(x, y)
+
+
+@functools.cache
+def _to_bernstein(size: int) -> fmpq_mat:
+    """Return the matrix whose row i has `t**i = t**i * (t + (1 - t))**(n - i)` in Bernstein's basis of degree n."""
+    return fmpq_mat([[math.comb(size - 1 - i, j - i) if j >= i else 0 for j in range(size)] for i in range(size)])

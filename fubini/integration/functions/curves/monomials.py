@@ -17,7 +17,7 @@ _RANGE = fmpq(10**15)  # of coefficients and bounds, within which no term overfl
 class Monomials:
     """An exact factor of a curve. It is evaluated on the product's grid, and never fitted on its own."""
 
-    exponent = 0
+    exponent = settled = 0
 
     def __init__(self, points: Sequence[fmpq], coefficients: Array) -> None:
         self.points, self.coefficients, self.terms = np.array(points, object), coefficients, coefficients.shape[1]

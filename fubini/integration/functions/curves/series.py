@@ -15,13 +15,11 @@ def chebyshev(points: Array, terms: int) -> Array:
     """Return the first Chebyshev polynomials at some points, along a new first axis."""
     basis = np.empty((max(terms, 2), *points.shape), points.dtype)
     basis[0], basis[1] = 1, points
-    known = 1
-    while known < terms - 1:  # T(m + k) = 2 T(m) T(k) - T(m - k) doubles the degree at each step
-        count = min(known, terms - 1 - known)
-        block = basis[known + 1 : known + 1 + count]
-        np.multiply(basis[1 : count + 1], 2 * basis[known], out=block)
-        block -= basis[known - count : known][::-1]
-        known += count
+    twice, (before, last, *rest) = points + points, basis
+    for row in rest:  # T[k + 1] = 2 t T[k] - T[k - 1]
+        np.multiply(twice, last, row)
+        row -= before
+        before, last = last, row
     return basis[:terms]
 
 
@@ -32,6 +30,12 @@ def powers(values: Array, count: int) -> Array:
     for k in range(1, count):
         np.multiply(result[k - 1], values, out=result[k])
     return result
+
+
+def bernstein(shares: Array, degree: int) -> Array:
+    """Return `s**j * (1 - s)**(degree - j)` for each j along a new first axis, given s and 1 - s along the first."""
+    both = powers(shares, degree + 1)
+    return both[:, 0] * both[::-1, 1]
 
 
 def evaluate(series: Array, points: Array) -> Array:
@@ -46,7 +50,8 @@ def at(series: Array, points: Array) -> Array:
 
 def transform(values: Array, matrix: Array) -> Array:
     """Apply a matrix along the last axis, in one product."""
-    return (values.reshape(-1, values.shape[-1]) @ matrix).reshape(*values.shape[:-1], *matrix.shape[1:])
+    product: Array = values.reshape(-1, len(matrix)).dot(matrix.reshape(len(matrix), -1))
+    return product.reshape(values.shape[:-1] + matrix.shape[1:])
 
 
 class Rule(NamedTuple):
@@ -54,12 +59,14 @@ class Rule(NamedTuple):
 
     nodes: Array
     fractions: Array  # the nodes on [0, 1]
+    shares: Array  # of a piece's start and of its end in each node
     weights: Array  # of the mean
     to_series: Array
-    to_left_mean: Array  # to the series of the mean over [-1, t]
-    to_right_mean: Array  # and over [t, 1]
+    to_means: Array  # to the series of the means over [-1, t] and over [t, 1], one after the other
     to_values: Array  # from a series
-    from_moments: Array  # to the series, from the means of the products with the Chebyshev polynomials
+    to_moments: Array  # from a series, to the means of its products with the Chebyshev polynomials
+    from_moments: Array  # and back
+    ones: Array  # which sum a short axis many times faster than `sum` does
     rounding: Array  # what each term's size adds to the rounding error of computing and evaluating a series
 
 
@@ -107,10 +114,11 @@ def rule(size: int, dtype: Any) -> Rule:
     fractions, to_values = (nodes + 1) / 2, chebyshev(nodes, size)
     to_series = _inverse(to_values)
     left = to_series @ (chebyshev(2 * np.outer(fractions, fractions) - 1, size) @ weights) @ to_series
-    right = left[::-1] * (-1) ** np.arange(size)
-    from_moments = _inverse(to_values * weights @ to_values.T)
+    means = np.stack([left, left[::-1] * (-1) ** np.arange(size)])
+    to_moments = to_values * weights @ to_values.T
     rounding = np.finfo(dtype).eps * (4 + np.arange(size) ** 2)
-    tables = nodes, fractions, weights, to_series, left, right, to_values, from_moments, rounding
+    tables: tuple[Any, ...] = nodes, fractions, [fractions[::-1], fractions], weights, to_series, means, to_values
+    tables += to_moments, _inverse(to_moments), np.ones(size), rounding
     return Rule(*[np.ascontiguousarray(table, dtype) for table in tables])
 
 

@@ -93,7 +93,7 @@ class Table:
         """
         nodes, pieces = rule(len(self.values), "float64"), self.piece(points)
         local, lengths = self.local(pieces, points), (points - self.edges[pieces]).clip(0, self.widths[pieces])
-        means = [transform(series.T, nodes.to_values @ nodes.to_left_mean).T for series in (self.values, self.errors)]
+        means = [transform(series.T, nodes.to_values @ nodes.to_means[0]).T for series in (self.values, self.errors)]
         masses, errors = (at(series.take(pieces, 1), local) * lengths for series in means)
         return self.before[pieces, 0] + masses, self.before[pieces, 1] + abs(errors)
 
