@@ -57,10 +57,10 @@ class Piecewise(Univariate):
                 if point != position:
                     tick()
                     yield point, total
-                    position = point
-                total = total + jump
-            if position != bounds[1]:
-                yield bounds[1], total
+                    if (position := point) == bounds[1]:
+                        return
+                total = total + jump if total else jump
+            yield bounds[1], total
 
         return cls.joined(name, bounds[0], stretches())
 
@@ -155,12 +155,12 @@ class Piecewise(Univariate):
     @cached_property
     def cumulative(self) -> "Piecewise":
         """The integral from the lower bound."""
-        polynomials, total = [], fmpq(0)
-        for low, high, polynomial in zip(self.points, self.points[1:], self.polynomials):
+        polynomials, before = [], NOTHING
+        for low, polynomial in zip(self.points, self.polynomials):
             tick()
             primitive = polynomial.integral()
-            polynomials.append(primitive + (total - primitive(low)))
-            total = polynomials[-1](high)
+            step = before(low) - primitive(low)
+            polynomials.append(before := primitive + step if step else primitive)
         return Piecewise(self.name, self.points, polynomials)
 
     def __call__(self, point: fmpq) -> fmpq:

@@ -118,6 +118,8 @@ class _Primitives:
         """Return the jumps of the antiderivative of a weight times the function, as (x, y) runs along a side."""
         points, (_, slope, offset) = self.function.points, side
         if not slope:
+            if offset == points[0]:  # where the antiderivatives vanish
+                return []
             value = self._weighted(side, bisect_left(points, offset, 1) - 1, weights)
             return [(band.start, value), (band.end, -value)] if value else []
         order = 1 if side.plane[1] < 0 else -1
@@ -125,7 +127,7 @@ class _Primitives:
         first, last = bisect_right(points, low), bisect_left(points, high)
         starts = [band.start, *[(point - offset) / slope for point in points[first:last][::order]], band.end]
         values = [self._weighted(side, piece, weights) for piece in range(first - 1, last)[::order]]
-        return list(zip(starts, map(fmpq_poly.__sub__, [*values, NOTHING], [NOTHING, *values])))
+        return list(zip(starts, [values[0], *map(fmpq_poly.__sub__, values[1:], values), -values[-1]]))
 
     def _weighted(self, side: Side, piece: int, weights: dict[int, fmpq_poly]) -> fmpq_poly:
         total = NOTHING
@@ -133,8 +135,10 @@ class _Primitives:
             key = side.plane, piece, j
             if key not in self.on_side:
                 tick()
-                self.on_side[key] = self._primitive(j)[piece](fmpq_poly([side.offset, side.slope]))
-            total = total + weight * self.on_side[key]
+                primitive, line = self._primitive(j)[piece], fmpq_poly([side.offset, side.slope])
+                self.on_side[key] = primitive if line.is_gen() else primitive(line)
+            term = self.on_side[key] if weight.is_one() else weight * self.on_side[key]
+            total = total + term if total else term
         return total
 
     def _primitive(self, j: int) -> list[fmpq_poly]:

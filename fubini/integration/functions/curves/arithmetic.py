@@ -12,7 +12,7 @@ from fubini.integration.functions.curves.curve import Curve
 from fubini.integration.functions.curves.fitting import HEADROOM, Draft, fit
 from fubini.integration.functions.curves.grids import overlay
 from fubini.integration.functions.curves.monomials import Monomials
-from fubini.integration.functions.curves.series import from_monomials, rule, transform
+from fubini.integration.functions.curves.series import from_monomials, greatest, rule, transform
 from fubini.integration.precision import Accuracy
 from fubini.model.numbers import Array, magnitude, rounded
 from fubini.model.terms import Interval
@@ -46,8 +46,8 @@ def multiply(left: Curve, right: Curve | Monomials, accuracy: Accuracy) -> Curve
     def sample(extra: Array) -> Draft:
         points, widths, ((f, i), (g, j)) = _together(left, right, extra, left.terms + right.terms - 1)
         values, f, g = f * g, abs(f), abs(g)
-        noise = (left.noise[i, None] * g[:, 0] + right.noise[j, None] * f[:, 0]).max(axis=1, keepdims=True)
-        values[:, 1] = (f[:, 0] + f[:, 1]) * g[:, 1] + f[:, 1] * g[:, 0] + noise
+        noise = left.noise[i] * greatest(g[:, 0]) + right.noise[j] * greatest(f[:, 0])
+        values[:, 1] = (f[:, 0] + f[:, 1]) * g[:, 1] + f[:, 1] * g[:, 0] + noise[:, None]
         return Draft.at_nodes(points, widths, values, left.alive[i] & right.alive[j], left.exponent + right.exponent)
 
     return fit(left.name, sample, accuracy, max(left.settled, right.settled))

@@ -15,7 +15,7 @@ import numpy as np
 from fubini.integration.functions.curves.curve import Curve
 from fubini.integration.functions.curves.kernels import Kernel
 from fubini.integration.functions.curves.outlines import Windows
-from fubini.integration.functions.curves.series import bernstein, chebyshev, gauss, rule, transform
+from fubini.integration.functions.curves.series import bernstein, chebyshev, gauss, greatest, rule, transform
 from fubini.model.numbers import Array
 from fubini.runtime.budget import tick
 
@@ -76,7 +76,7 @@ class BernsteinMoments:
         along = bernstein(windows.progress, self.weights.shape[3] - 1).transpose(1, 0, 2)
         weights = self.weights.reshape(len(self.weights), -1, along.shape[1])[windows.bands] @ along
         values = np.einsum("wcjq,jcwq->wcq", weights.reshape(len(along), 3, self.degree + 1, -1), moments)
-        return values[:, :2], values[:, 2].max(axis=1)
+        return values[:, :2], greatest(values[:, 2])
 
     def _moments(self, windows: Windows) -> Array:
         """Return the moments by j, channel, window and node."""

@@ -52,21 +52,18 @@ def fit(name: str, sample: Callable[[Array], Draft], accuracy: Accuracy, settled
         tick()
         with np.errstate(all="ignore"):
             drawn = sample(extra)
-        sizes = abs(drawn.series)
-        tails = transform(sizes, _to_tails(sizes.shape[-1]))
-        peak = tails[:, :, 0].max()
+        sizes = abs(drawn.series).transpose(1, 2, 0)
+        sums = _to_sums(sizes.shape[1], accuracy.terms, sizes.dtype) @ sizes
+        tails, rounding, peak = sums[:, :-1], sums[0, -1], sums[:, 0].max()
         narrowest, widest = drawn.widths.min(), drawn.widths.max()
         if not (peak < np.inf and _WIDTHS[0] < narrowest <= widest < _WIDTHS[1] and len(drawn.widths) <= _MAX_PIECES):
             break
-        rounding = sizes[:, 0, : accuracy.terms] @ rule(accuracy.terms, sizes.dtype).rounding[: sizes.shape[-1]]
-        allowed = allowance(drawn.series, tails[:, 0, 0], peak, accuracy)
+        allowed = allowance(drawn.series, tails[0, 0], peak, accuracy)
         terms, unfit = _truncation(tails, np.maximum(allowed, 8 * rounding), accuracy.terms, attempt)
         if accuracy.graded:
             unfit = (unfit | (rounding > allowed)) & (drawn.widths > drawn.widths.sum() * FINEST)
         if not np.count_nonzero(unfit):
-            series = drawn.series[:, :, :terms].copy()
-            series[:, 1, 0] += tails[:, 0, terms] + tails[:, 1, terms] + rounding
-            return _normalised(name, drawn, series, peak, settled)
+            return _finished(name, drawn, terms, tails[0, terms] + tails[1, terms] + rounding, peak, settled)
         extra = np.concatenate([extra, _cuts(drawn, np.flatnonzero(unfit), accuracy.graded)])
         if len(extra) > _MAX_CUTS:
             break
@@ -74,9 +71,11 @@ def fit(name: str, sample: Callable[[Array], Draft], accuracy: Accuracy, settled
 
 
 @functools.lru_cache(maxsize=64)
-def _to_tails(terms: int) -> Array:
-    """Return the matrix that sums a row from each place on, and from beyond its end."""
-    return np.tri(terms, terms + 1)
+def _to_sums(terms: int, kept: int, dtype: Any) -> Array:
+    """Return the matrix that sums the sizes of terms from each one on, from beyond the last, and then for rounding."""
+    sums = np.tri(terms, terms + 2, dtype=dtype).T.copy()
+    sums[-1, :kept] = rule(kept, dtype).rounding[:terms]
+    return sums
 
 
 @functools.lru_cache(maxsize=64)
@@ -87,11 +86,11 @@ def _probes(terms: int, dtype: Any) -> Array:
 
 def _truncation(tails: Array, allowed: Array, limit: int, attempt: int) -> tuple[int, Array]:
     """Return how many terms to keep, and which pieces the most that may be kept do not fit."""
-    terms = int(np.count_nonzero((tails[:, 0] > allowed[:, None] / 8).any(axis=0))) or 1
+    terms = int(np.count_nonzero((tails[0] > allowed / 8).any(axis=1))) or 1
     if terms <= limit:
         return terms, np.zeros(len(allowed), bool)
     # A tail that splitting has not removed may be noise from the operands, which their error covers.
-    return limit, tails[:, 0, limit] > np.maximum(allowed, tails[:, 1, 0] * min(16.0 ** (attempt - 2), 4))
+    return limit, tails[0, limit] > np.maximum(allowed, tails[1, 0] * min(16.0 ** (attempt - 2), 4))
 
 
 def allowance(series: Array, sizes: Array, peak: float, accuracy: Accuracy) -> Array:
@@ -129,10 +128,11 @@ def _cuts(drawn: Draft, unfit: Array, graded: bool) -> Array:
     return np.concatenate(cuts)
 
 
-def _normalised(name: str, drawn: Draft, series: Array, peak: float, settled: int) -> Curve:
-    """Return the curve, scaled by a power of two so that its peak is near `2**HEADROOM`."""
-    tiny = np.finfo(series.dtype).tiny * 1024  # covers underflow, and keeps a tiny piece apart from an empty one
+def _finished(name: str, drawn: Draft, terms: int, dropped: Array, peak: float, settled: int) -> Curve:
+    """Return the curve of the first terms, scaled by a power of two so that its peak is near `2**HEADROOM`."""
+    tiny = np.finfo(dropped.dtype).tiny * 1024  # covers underflow, and keeps a tiny piece apart from an empty one
     shift = max(int(np.frexp(max(peak, tiny))[1]) - HEADROOM, -1020)
-    series *= np.ldexp(series.dtype.type(1), -shift)
-    series[:, 1, 0] += drawn.alive * np.ldexp(tiny, max(-shift, 0))
+    scale = dropped.dtype.type(2) ** -shift
+    series = drawn.series[:, :, :terms] * scale
+    series[:, 1, 0] += dropped * scale + drawn.alive * (tiny * max(scale, 1))
     return Curve(name, drawn.points, drawn.widths, series, drawn.exponent + shift, settled)

@@ -19,10 +19,9 @@ class Monomials:
 
     exponent = settled = 0
 
-    def __init__(self, points: Sequence[fmpq], coefficients: Array) -> None:
-        self.points, self.coefficients, self.terms = np.array(points, object), coefficients, coefficients.shape[1]
-        self.alive: Array = np.count_nonzero(coefficients, axis=1) > 0
-        self.noise = np.zeros(len(coefficients))
+    def __init__(self, points: Sequence[fmpq], rows: Sequence[Sequence[Any]], dtype: Any) -> None:
+        self.points, self.coefficients, self.terms = np.fromiter(points, object), rounded(rows, dtype), len(rows[0])
+        self.alive, self.noise = np.array(list(map(any, rows))), np.zeros(len(rows))
 
     @classmethod
     def of(cls, points: Sequence[fmpq], polynomials: Sequence[fmpq_poly], dtype: Any) -> "Monomials | None":
@@ -36,7 +35,7 @@ class Monomials:
             return None
         if any(start < 0 and any(row[1::2]) for start, row in zip(points, rows)):
             return None
-        return cls(points, rounded(rows, dtype))
+        return cls(points, rows, dtype)
 
     def resample(self, points: Array, widths: Array, ranks: Array, nodes: Rule) -> tuple[Array, Array]:
         """Do as `Curve.resample` does.
@@ -44,11 +43,11 @@ class Monomials:
         By Horner's rule, whose relative error is at most `2 * terms * eps` where no terms cancel.
         """
         pieces = np.arange(len(ranks) - 1).repeat(ranks[1:] - ranks[:-1])
-        coefficients = self.coefficients[pieces]
-        ends = rounded(points, widths.dtype)[:, None]
-        x = ends[:-1] * nodes.fractions[::-1] + ends[1:] * nodes.fractions
-        values = 0 * x + coefficients[:, -1:]
+        coefficients, ends = self.coefficients.take(pieces, 0), rounded(points, widths.dtype)
+        x = np.array([ends[:-1], ends[1:]]).T.dot(nodes.shares)
+        values = coefficients[:, -1:]
         for k in reversed(range(self.terms - 1)):
             values = values * x + coefficients[:, k, None]
-        shares = np.array([[1], [2 * self.terms * np.finfo(widths.dtype).eps]], widths.dtype)
-        return values[:, None] * shares, pieces
+        both = np.empty((len(x), 2, x.shape[1]), x.dtype)
+        both[:, 0], both[:, 1] = values, values * (2 * self.terms * np.finfo(x.dtype).eps)
+        return both, pieces

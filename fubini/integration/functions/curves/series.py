@@ -38,6 +38,11 @@ def bernstein(shares: Array, degree: int) -> Array:
     return both[:, 0] * both[::-1, 1]
 
 
+def greatest(values: Array) -> Array:
+    """Return the maximum of each row. NumPy is several times faster down long columns than along short rows."""
+    return np.maximum.reduce(values.T.copy())  # type: ignore[no-any-return]
+
+
 def evaluate(series: Array, points: Array) -> Array:
     """Evaluate series of shape (piece, channel, term) at points of shape (piece, node)."""
     return series @ chebyshev(points, series.shape[-1]).transpose(1, 0, 2)
