@@ -1,7 +1,8 @@
 """A finite box outside which a product of factors is zero almost everywhere, by the cheapest means that finds one."""
 
+import random
 import shlex
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 
 from flint import fmpq
@@ -9,17 +10,20 @@ from flint import fmpq
 from fubini.compiler.prepare.intervals import Direction, Limits, Propagator
 from fubini.compiler.prepare.measure import along_a_ray, between, has_measure, in_general_position, nonzero, twin
 from fubini.errors import ModelError
-from fubini.geometry.smt import Solver
+from fubini.geometry.polytopes import few_vertices, halfspace_of
+from fubini.geometry.smt import Literal, Solver
+from fubini.geometry.vertices import Cone, cone_of
 from fubini.model.arithmetic import constant, linear, real
-from fubini.model.comparisons import compare
+from fubini.model.comparisons import atom, compare
 from fubini.model.logic import signed
 from fubini.model.numbers import magnitude
 from fubini.model.specification import Bounds
-from fubini.model.terms import Atom, Box, Term, variables
+from fubini.model.terms import Atom, Box, Term, own_reals, variables
 from fubini.runtime.walk import components
 
 _LOOSE = 4  # times its need that a range must be to be narrowed, and the square for there to be a look
-_PRECISION = 8  # bits, of a bound that Z3 finds, relative to the range of its real
+_PRECISION = 8  # bits, of a bound that is found, relative to the range of its real
+_MAX_DIMENSION, _MAX_VERTICES = 40, 4096  # of a polyhedron whose vertices are quicker to find than Z3's bounds
 
 
 class _EmptyError(Exception):
@@ -56,10 +60,15 @@ def tightened(factors: Sequence[Term], box: Box) -> Box | None:
         if (width := limits[name, 1] + limits[name, -1]) <= 0:
             return None
         if _LOOSE * width < high - low:
-            unit = fmpq(2) ** (magnitude(width) - _PRECISION)
-            below, above = ((limits[name, way] / unit).ceil() * unit for way in (-1, 1))
+            below, above = (_short(limits[name, way], width) for way in (-1, 1))
             box[name] = max(low, -below), min(high, above)
     return box
+
+
+def _short(limit: fmpq, width: fmpq) -> fmpq:
+    """Round a limit up to a short binary fraction, by a small share of its real's range."""
+    unit: fmpq = fmpq(2) ** (magnitude(width) - _PRECISION)
+    return (limit / unit).ceil() * unit
 
 
 def _with_unit_bounds(factors: Sequence[Term], declared: Bounds) -> Bounds:
@@ -75,7 +84,7 @@ def _with_unit_bounds(factors: Sequence[Term], declared: Bounds) -> Bounds:
 
 
 class _Search:
-    """Limits the open sides: by propagation, then by Z3 near each real, then by Z3 on all that is connected to it."""
+    """Limits the open sides: by propagation, by vertices, by Z3 near each real, and by Z3 on all that it is tied to."""
 
     def __init__(self, formulas: Sequence[Term], bounds: Bounds) -> None:
         self.names = list(bounds)
@@ -86,6 +95,8 @@ class _Search:
 
     def box(self) -> Box:
         self._propagate(range(len(self.propagator.formulas)))
+        if self._open_sides(self.names):
+            self._limit_by_vertices()
         self._limit_locally()
         for name in self.names:
             if self._open_sides([name]):
@@ -100,6 +111,38 @@ class _Search:
     def _propagate(self, indices: Iterable[int]) -> None:
         if not self.propagator.propagate(indices):
             raise _EmptyError
+
+    def _limit_by_vertices(self) -> None:
+        """Limit reals by the polyhedra that the literals among the formulas make."""
+        pairs = map(signed, self.propagator.formulas)
+        literals = [(leaf, holds) for leaf, holds in pairs if type(leaf) is Atom and leaf.relation != "=="]
+        home = components([own_reals(leaf) for leaf, _ in literals])
+        groups: defaultdict[int, list[Literal]] = defaultdict(list)
+        for leaf, holds in literals:
+            groups[home[leaf.form[0][0]]].append((leaf, holds))
+        for group in groups.values():
+            names = sorted({name for leaf, _ in group for name in own_reals(leaf)})
+            if 1 < len(names) <= _MAX_DIMENSION and self._open_sides(names):
+                for side, limit in self._ranges(names, group).items():
+                    self.limits.setdefault(side, limit)
+        self._propagate([index for index, term in enumerate(self.propagator.formulas) if signed(term)[0].args])
+
+    def _ranges(self, names: Sequence[str], literals: Sequence[Literal]) -> Limits:
+        """Return limits of the reals that a polyhedron bounds. If its vertices are many, some of its planes will do."""
+        planes = [halfspace_of(leaf, names, holds) for leaf, holds in literals if len(leaf.form) > 1]
+        known = [(name, way) for name in names for way in (-1, 1) if (name, way) in self.limits]
+        ends = [halfspace_of(atom(((x, 1),), "<=", way * self.limits[x, way]), names, way > 0) for x, way in known]
+        most = min(few_vertices(len(names), len(planes)), _MAX_VERTICES)
+        while (cone := cone_of([*planes, *ends], len(names), most)) == "large" and len(planes) > 4 * len(names):
+            planes = random.Random(0).sample(planes, len(planes) // 2)
+        if cone == "flat":
+            raise _EmptyError
+        limits: Limits = {}
+        for axis, name in enumerate(names):
+            if isinstance(cone, Cone) and (extent := cone.extent(axis)):
+                low, high = extent
+                limits[name, -1], limits[name, 1] = _short(-low, high - low), _short(high, high - low)
+        return limits
 
     def _limit_locally(self) -> None:
         pending = deque(self.names)

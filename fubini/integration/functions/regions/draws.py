@@ -37,7 +37,7 @@ class _Cell:
         extents = [polytope.extent(axis) for axis in range(len(polytope.vertices[0]) - 1)]
         self.frames: Frames = [(low, magnitude(high - low)) for low, high in extents]
         self.lattice, self.integrand = (
-            Lattice(polytope, self.frames),
+            Lattice([polytope], self.frames),
             Integrand([framed(polynomial, self.frames)], len(extents)),
         )
         self.planes = planes_of(polytope)

@@ -5,11 +5,13 @@ For a face F of dimension k with a vertex v, its *apex*, Euler's identity gives 
     (k + |a|) M(F, a) = sum over facets G of height(v, G) M(G, a) + sum over axes i of a[i] v[i] M(F, a - e[i]).
 
 Facets through the apex have no height and are skipped. In the positive orthant every term is positive, so rounding
-errors stay relative. A face is measured by the delta functions of its planes, which needs no projection: a height is
-then just a constraint's slack, and a vertex weighs one over its determinant.
+errors stay relative. A face of a simple polytope is measured by the delta functions of its planes, which needs no
+projection: a height is then just a constraint's slack, and a vertex weighs one over its determinant.
 """
 
+import contextlib
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from operator import mul
 from typing import NamedTuple
 
@@ -17,17 +19,24 @@ import numpy as np
 from flint import fmpq, fmpq_mpoly
 
 from fubini.errors import Imprecise
-from fubini.geometry.polytopes import Polytope
-from fubini.model.numbers import EPSILON, TINY, Array, magnitude, rounded
+from fubini.geometry.polytopes import Halfspace, Hull, Polytope, Vertex
+from fubini.integration.functions.regions.descents import (
+    Tier,
+    by_busy_planes,
+    descend,
+    descend_simple,
+    unpacked,
+    words_of,
+)
+from fubini.model.numbers import EPSILON, TINY, Array
 from fubini.model.polynomials import in_floats
 from fubini.runtime.budget import reserve, tick
 
 Frames = Sequence[tuple[fmpq, int]]
 
-_TWO = fmpq(2)
 # In a slack, before it is computed exactly: a lower limit tightens the error, at more exact work.
 _MAX_CANCELLATION = 2.0**8
-_CHUNK = 2**17  # words in one array of `_meet`, which is 1 MiB, so that it stays in the cache
+_SLACKS_AT_ONCE = 2**13  # whose terms stay in the cache
 _MAX_UNIT = 500  # binary orders of magnitude, within which a vertex can be rounded before it is scaled
 
 
@@ -82,65 +91,80 @@ class Stratum(NamedTuple):
 
 
 class Lattice:
-    """The faces of a polytope that the recursion reaches, from the polytope itself down to its vertices."""
+    """The faces that the recursion reaches, down to the vertices, from some simple polytopes or from one `Hull`."""
 
-    def __init__(self, polytope: Polytope, frames: Frames) -> None:
-        self.polytope, self.frames = polytope, frames
-        self.exponent = sum([unit for _, unit in frames])
-        self._place_vertices()
-        masks = np.array(polytope.masks, np.int64 if len(polytope.halfspaces) < 63 else object)
-        bits = np.array([1 << j for j in range(len(polytope.halfspaces))], masks.dtype)
-        tight = masks[:, None] & bits != 0
-        self._measure_slacks(tight)
-        order = np.lexsort(self.vertices.T)
-        self.levels = [level._replace(apexes=order[level.apexes]) for level in self._descend(tight[order], bits, order)]
-
-    def _place_vertices(self) -> None:
-        exact = np.array(self.polytope.vertices, object)
-        numerators, self._determinants = exact[:, :-1], exact[:, -1]
-        if any(origin or abs(unit) > _MAX_UNIT for origin, unit in self.frames):
-            origins, units = zip(*[(origin, fmpq(2) ** unit) for origin, unit in self.frames])
-            self.vertices = rounded((numerators * fmpq(1) / self._determinants[:, None] - origins) / units)
+    def __init__(self, polytopes: Sequence[Polytope], frames: Frames) -> None:
+        self.frames, self.exponent = frames, sum([unit for _, unit in frames])
+        self._exact = [vertex for polytope in polytopes for vertex in polytope.vertices]
+        self._owners = np.arange(len(polytopes)).repeat([len(polytope.masks) for polytope in polytopes])
+        self.vertices = _placed(self._exact, frames)
+        self._place_planes(polytopes)
+        size = self._numbers.shape[1]
+        masks = words_of([mask for each in polytopes for mask in each.masks], size + len(polytopes).bit_length())
+        if is_hull := isinstance(polytopes[0], Hull):
+            order = np.lexsort(self.vertices.T)  # in which the faces of an ordering are few
+            tiers = descend(unpacked(masks[order], size), np.array(polytopes[0].halfspaces, object)[:, :-1])
         else:
-            points = numerators / self._determinants[:, None]
-            self.vertices = np.ldexp(points.astype(float), [-unit for _, unit in self.frames])
+            order = by_busy_planes(unpacked(masks, size), self._owners)
+            tiers = descend_simple(masks[order], self._owners, size, len(frames))
+        self.levels = self._measured([tier._replace(apexes=order[tier.apexes]) for tier in tiers])
+        last = self.levels[-1].apexes
+        self.weights = np.ones(len(last)) if is_hull else self._weights(last, unpacked(masks[last], size))
 
-    def _measure_slacks(self, tight: Array) -> None:
-        """Find the slack of each constraint, scaled to about unit size, at each vertex; and the vertices' weights."""
+    def _place_planes(self, polytopes: Sequence[Polytope]) -> None:
+        """Round the distinct planes in the frames, each divided by a power of two that makes it of about unit size."""
+        numbers: dict[Halfspace, int] = {}
+        self._numbers = np.zeros((len(polytopes), max([len(each.halfspaces) for each in polytopes])), np.intp)
+        for row, each in zip(self._numbers, polytopes):
+            row[: len(each.halfspaces)] = [numbers.setdefault(plane, len(numbers)) for plane in each.halfspaces]
+        units = [unit for _, unit in self.frames]
+        origins = [(axis, origin) for axis, (origin, _) in enumerate(self.frames) if origin]
         rows, sizes = [], []
-        for *normal, constant in self.polytope.halfspaces:
-            row = [a * fmpq(2) ** unit for a, (_, unit) in zip(normal, self.frames)]
-            row.append(constant + sum([a * origin for a, (origin, _) in zip(normal, self.frames) if origin], fmpq(0)))
-            sizes.append(max([magnitude(a) for a in row[:-1] if a]))
-            rows.append([a / fmpq(2) ** sizes[-1] for a in row])
-        planes = rounded(rows)
-        self.slacks = self.vertices @ planes[:, :-1].T + planes[:, -1]
-        scale = abs(self.vertices) @ abs(planes[:, :-1]).T + abs(planes[:, -1])
-        for i, j in zip(*((self.slacks * _MAX_CANCELLATION < scale) & ~tight).nonzero()):
-            vertex = self.polytope.vertices[i]
-            self.slacks[i, j] = fmpq(sum(map(mul, self.polytope.halfspaces[j], vertex)), vertex[-1]) / _TWO ** sizes[j]
-        shifts = (tight @ sizes - self.exponent).tolist()
-        self.weights = rounded([_TWO**shift / w for shift, w in zip(shifts, self._determinants)])
+        for plane in numbers:
+            sizes.append(size := max([a.bit_length() + unit for a, unit in zip(plane, units) if a]) - 1)
+            constant = sum([plane[axis] * origin for axis, origin in origins], fmpq(plane[-1]))
+            rows.append([_quotient(a, 1, unit - size) if a else 0.0 for a, unit in zip(plane, units)])
+            rows[-1].append(_quotient(int(constant.p), int(constant.q), -size))
+        self._halfspaces, self._planes, self._sizes = list(numbers), np.array(rows), np.array(sizes)
 
-    def _descend(self, tight: Array, bits: Array, order: Array) -> Iterator[Stratum]:
-        """Yield the levels. A face is the set of its vertices, as bits, and its apex is the first of them."""
-        padded = np.zeros((len(bits) + 1, -(-len(tight) // 64) * 64), bool)
-        padded[:-1, : len(tight)], padded[-1, : len(tight)] = tight.T, True
-        sets = np.packbits(padded, axis=1, bitorder="little").view("<u8").T
-        on_plane, faces = sets[:, :-1], sets[:, -1:]
-        masks, apexes = np.zeros(1, bits.dtype), np.zeros(1, np.intp)
-        for _ in self.frames:
-            face, plane = (_meet(faces, on_plane) & ~tight[apexes]).nonzero()
-            masks, first, facets = np.unique(masks[face] | bits[plane], return_index=True, return_inverse=True)
-            yield Stratum(
-                apexes, face.searchsorted(np.arange(len(apexes))), facets, self.slacks[order[apexes[face]], plane]
-            )
-            reserve(16 * len(first) * len(faces))
-            faces = faces[:, face[first]] & on_plane[:, plane[first]]
-            word = (faces != 0).argmax(axis=0)
-            lowest = faces[word, np.arange(len(word))]
-            apexes = word * 64 + np.bitwise_count((lowest - np.uint64(1)) & ~lowest)
-        yield Stratum(apexes, *[np.empty(0, np.intp)] * 3)
+    def _measured(self, tiers: Sequence[Tier]) -> list[Stratum]:
+        """Give each link its height."""
+        size = self._numbers.shape[1]
+        pairs = [tier.apexes[tier.faces] * size + tier.planes for tier in tiers]
+        reserve(9 * len(self.vertices) * size)
+        slacks, is_used = np.empty(len(self.vertices) * size), np.zeros(len(self.vertices) * size, bool)
+        is_used[np.concatenate(pairs)] = True
+        used = is_used.nonzero()[0]
+        for start in range(0, len(used), _SLACKS_AT_ONCE):
+            some = used[start : start + _SLACKS_AT_ONCE]
+            slacks[some] = self._slacks(*np.divmod(some, size))
+        levels, units = [], np.array([unit for _, unit in self.frames])
+        for tier, some in zip(tiers, pairs):
+            heights = slacks[some]
+            if tier.scales is not None:
+                heights *= np.ldexp(tier.scales, self._sizes[tier.planes] - units[tier.axes])
+            starts = tier.faces.searchsorted(np.arange(len(tier.apexes) if len(some) else 0))
+            levels.append(Stratum(tier.apexes, starts, tier.facets, heights))
+        return levels
+
+    def _slacks(self, vertices: Array, planes: Array) -> Array:
+        """Return the slacks of some vertices in planes of their polytopes. Those that cancel are computed exactly."""
+        tick()
+        planes = self._numbers[self._owners[vertices], planes]
+        terms = self._planes[planes]
+        terms[:, :-1] *= self.vertices[vertices]
+        ones = np.ones(terms.shape[1])
+        slacks = terms @ ones
+        unsure = (slacks * _MAX_CANCELLATION < abs(terms) @ ones).nonzero()[0]
+        for k, i, j in zip(unsure.tolist(), vertices[unsure].tolist(), planes[unsure].tolist()):
+            vertex = self._exact[i]
+            slacks[k] = _quotient(sum(map(mul, self._halfspaces[j], vertex)), vertex[-1], -int(self._sizes[j]))
+        return slacks  # type: ignore[no-any-return]
+
+    def _weights(self, vertices: Array, tight: Array) -> Array:
+        """Return one over the determinant of the rounded planes through each of some vertices."""
+        shifts = (tight * self._sizes[self._numbers][self._owners[vertices]]).sum(axis=1) - self.exponent
+        return np.array([_quotient(1, self._exact[i][-1], k) for i, k in zip(vertices.tolist(), shifts.tolist())])
 
     def moments(self, integrand: Integrand, absolute: bool = False) -> Iterator[list[Array]]:
         """Yield for each degree the moments, by monomial and face, of the faces of each dimension from zero up."""
@@ -156,7 +180,7 @@ class Lattice:
                 if dimension:
                     total = np.add.reduceat(current[-1].take(level.facets, 1) * level.heights, level.starts, axis=1)
                 else:
-                    total = np.zeros((1, 1)) if degree else self.weights[None, level.apexes]
+                    total = np.zeros((1, 1)) if degree else self.weights[None]
                 if degree:
                     steps = lower[dimension].take(reduced, axis=0)
                     steps *= apexes[dimension]
@@ -166,38 +190,58 @@ class Lattice:
             lower = current
 
 
-def integrate_polytope(polytope: Polytope, frames: Frames, integrand: Integrand) -> list[tuple[float, float, int]]:
+def _quotient(p: int, q: int, shift: int) -> float:
+    """Round `p / q * 2**shift`, for integers of any size."""
+    try:
+        return (p << shift) / q if shift > 0 else p / (q << -shift)
+    except OverflowError:
+        raise Imprecise from None
+
+
+def _placed(vertices: Sequence[Vertex], frames: Frames) -> Array:
+    """Round some vertices in the frames."""
+    width = len(frames) + 1
+    if not any(origin or abs(unit) > _MAX_UNIT for origin, unit in frames):
+        with contextlib.suppress(OverflowError):
+            rows = np.fromiter(chain.from_iterable(vertices), float, len(vertices) * width).reshape(-1, width)
+            return np.ldexp(rows[:, :-1] / rows[:, -1:], [-unit for _, unit in frames])  # type: ignore[no-any-return]
+    columns = []
+    for axis, (origin, unit) in enumerate(frames):
+        tick(1 + len(vertices) // 100)
+        p, q = int(origin.p), int(origin.q)
+        columns.append([_quotient(vertex[axis] * q - p * vertex[-1], q * vertex[-1], -unit) for vertex in vertices])
+    return np.array(columns).T
+
+
+def integrate_polytopes(
+    polytopes: Sequence[Polytope], frames: Frames, integrand: Integrand, on: Array
+) -> list[tuple[float, float, int]]:
     """Return the integral of each polynomial and a bound on its error, with the power of two that scales both.
 
-    The integral is the sum of `c[a] * M(polytope, a)`. In d dimensions and at degree n, the error is
+    Polynomial i is integrated over each polytope j for which `on[i, j]` holds. The integral is the sum of
+    `c[a] * M(polytope, a)`. In d dimensions and at degree n, the error is
 
         EPSILON * (d * _MAX_CANCELLATION + 4 * (n + 1)) * sum of |c[a]| * S(a),
 
     for one slack in each dimension and a few roundings at each degree. S is the same recursion on the absolute values
     of the vertices. Raises `Imprecise` if a moment leaves the range of floats.
     """
-    lattice = Lattice(polytope, frames)
+    owners, places, coefficients = integrand.terms
     with np.errstate(all="ignore"):
-        moments = sizes = np.concatenate([levels[-1][:, 0] for levels in lattice.moments(integrand)])
-        if (lattice.vertices[:, integrand.axes] < 0).any():
-            sizes = np.concatenate([levels[-1][:, 0] for levels in lattice.moments(integrand, absolute=True)])
+        lattice = Lattice(polytopes, frames)
+
+        def by_term(absolute: bool) -> Array:
+            moments = np.concatenate([levels[-1] for levels in lattice.moments(integrand, absolute)])
+            return (moments[places] * on[owners]).sum(axis=1)  # type: ignore[no-any-return]
+
+        moments = by_term(absolute=False)
+        sizes = by_term(absolute=True) if (lattice.vertices[:, integrand.axes] < 0).any() else moments
     if not np.isfinite(sizes).all() or sizes.min() < 1e-280:
         raise Imprecise
     roundings = len(frames) * _MAX_CANCELLATION + 4 * len(integrand.slices)
-    owners, places, coefficients = integrand.terms
-    results = []
-    for owner, exponent in enumerate(integrand.exponents):
-        own, weights = places[owners == owner], coefficients[owners == owner]
-        error = abs(weights) @ sizes[own] * EPSILON * roundings
-        results.append((float((weights * moments[own]).sum()), float(error), lattice.exponent + exponent))
-    return results
-
-
-def _meet(faces: Array, planes: Array) -> Array:
-    """Tell for each face and each plane whether they share a vertex."""
-    step = max(_CHUNK // planes.size, 1)
-    chunks = []
-    for start in range(0, faces.shape[1], step):
-        tick()
-        chunks.append(np.bitwise_or.reduce(faces[:, None, start : start + step] & planes[:, :, None], axis=0) != 0)
-    return np.concatenate(chunks, axis=1).T
+    values, errors = coefficients * moments, abs(coefficients) * sizes * (EPSILON * roundings)
+    ends = owners.searchsorted(np.arange(len(on) + 1)).tolist()
+    return [
+        (float(values[start:end].sum()), float(errors[start:end].sum()), lattice.exponent + exponent)
+        for start, end, exponent in zip(ends, ends[1:], integrand.exponents)
+    ]

@@ -1,18 +1,32 @@
 """Closed regions: integrals over several reals that are all tied to each other, which are taken cell by cell."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from flint import fmpq, fmpq_mpoly
 
 from fubini.circuits import nodes
 from fubini.circuits.nodes import ONE, ZERO, Decision, Node
-from fubini.geometry.polytopes import Halfspace, Polytope, cuboid
+from fubini.errors import Imprecise
+from fubini.geometry.polytopes import (
+    MAX_PLANES,
+    Halfspace,
+    Hull,
+    Polytope,
+    cuboid,
+    enumerated,
+    few_vertices,
+    halfspace_of,
+)
+from fubini.geometry.vertices import is_oblique
+from fubini.geometry.volumes import Bases
 from fubini.integration.functions.balls import Ball, Number
 from fubini.integration.functions.cells.explicit import Space
 from fubini.integration.functions.regions.expansions import MAX_EXACT_DEGREE, Expansions
-from fubini.integration.functions.regions.faces import Frames, Integrand, integrate_polytope
+from fubini.integration.functions.regions.faces import Frames
+from fubini.integration.functions.regions.packs import Group, integrate_groups
 from fubini.model.ranges import frame
 from fubini.model.terms import Box, Interval
 from fubini.runtime.budget import tick
@@ -20,20 +34,35 @@ from fubini.runtime.workers import Spread, serial
 
 _MAX_SUMMANDS = 64  # a sum's terms have fewer and larger cells apart, but there may be very many
 _BATCH_VERTICES = 200_000  # about 100 MB of exact polytopes
-_MIN_SENT = 4000  # vertices and monomials, below which other processes cost more than they save
+# Lawrence's formula is quicker from so many vertices, if they have few bases. With each dimension, the faces of one
+# vertex cost so many times more, and one basis costs as much as so many of those units.
+_MANY_VERTICES, _FACE_GROWTH, _FACES_PER_BASIS = 1000, 1.6, 250
+_MANY_AXES, _PLANES_PER_AXIS = 8, 4  # short of both, cutting the box is quick whatever the polytope
+# Reals that are not all tied are taken at once only from a width at which pieces are slow, and within these limits.
+_WIDE, _MAX_REALS, _MAX_VERTICES, _MAX_FORKS, _LOW_DEGREE = 4, 100, 50_000, 3, 4
 
 
 def region_of(node: Node, box: Box, spread: Spread = serial) -> "Region | None":
     """Return a node as a region, if it is an integral that is better taken over all its reals at once.
 
     It must be closed, have a width of 2 or more, and integrate at most `width + 1` reals, or one more above width 3. At
-    width 2 it also needs an atom on three reals, or a degree too high to multiply out exactly.
+    width 2 it also needs an atom on three reals, or a degree too high to multiply out exactly. With more reals, it must
+    be wide, and nearly one polytope with few vertices and a weight of low degree, as the orderings of a grid are.
     """
-    if type(node) is not nodes.Integral or node.scope or not 2 <= node.width >= node.integrated - 1 - (node.width > 3):
+    if type(node) is not nodes.Integral or node.scope or node.width < 2:
+        return None
+    is_tied = node.integrated <= node.width + 1 + (node.width > 3)
+    if not is_tied and (node.width < _WIDE or node.integrated > _MAX_REALS or node.degree > _LOW_DEGREE):
         return None
     parts = list(nodes.nodes(node))
     if any(isinstance(part, nodes.Convolution | nodes.Parameter | nodes.Known) for part in parts):
         return None
+    if not is_tied:
+        forks = [part for part in parts if isinstance(part, Decision | nodes.Sum) and ZERO not in part.children]
+        if len(forks) > _MAX_FORKS:
+            return None
+        region = Region(node, box, spread, min(4 ** (node.width + 1), _MAX_VERTICES))
+        return None if region.hull == "large" else region
     oblique = any(type(part) is Decision and len(part.atom.form) > 2 for part in parts)
     return Region(node, box, spread) if oblique or node.width > 2 or node.degree > 2 * MAX_EXACT_DEGREE else None
 
@@ -48,9 +77,13 @@ class _Task(NamedTuple):
 
 
 class Region:
-    """The integrand of a closed node, as one explicit node over all its reals."""
+    """The integrand of a closed node, as one explicit node over all its reals.
 
-    def __init__(self, node: Node, box: Box, spread: Spread) -> None:
+    The literals that hold on all of it make a polytope. That is found by its true vertices if they are at most
+    `max_vertices`, or by default if that is quicker than cutting the box.
+    """
+
+    def __init__(self, node: Node, box: Box, spread: Spread, max_vertices: int = 0) -> None:
         names: set[str] = set()
         image: dict[Node, Node] = {}
         for part in nodes.nodes(node):
@@ -69,10 +102,42 @@ class Region:
         self.integrand, self.space = image[node], Space(sorted(names))
         self.box, self.spread = box, spread
         self.frames = [frame(box[name]) for name in self.space.names]
+        self._max_vertices = max_vertices
+
+    @cached_property
+    def _walls(self) -> tuple[list[Halfspace], tuple[Node, ...]]:
+        """The halfspaces outside which the integrand is zero, and its factors inside them."""
+        halfspaces, factors, pending = [], [], [self.integrand]
+        while pending:
+            node = pending.pop()
+            if type(node) is Decision and ZERO in node.children:
+                holds = node.children[1] is ZERO
+                halfspaces.append(halfspace_of(node.atom, self.space.names, holds))
+                pending.append(node.children[not holds])
+            elif type(node) is nodes.Product and not node.plain:
+                pending += node.children
+            else:
+                factors.append(node)
+        return halfspaces, tuple(factors)
+
+    @property
+    def hull(self) -> Hull | Literal["flat", "large"]:
+        """The polytope of those halfspaces."""
+        halfspaces, size = self._walls[0], len(self.frames)
+        planes = sum(map(is_oblique, halfspaces))
+        if not self._max_vertices and (not planes or (size < _MANY_AXES and planes <= _PLANES_PER_AXIS * size)):
+            return "large"
+        return enumerated(self.space.names, self.box, halfspaces, self._max_vertices or few_vertices(size, planes))
 
     def cells(self, disjoint: bool = False) -> Iterator[tuple[Polytope, Node]]:
         """Yield polytopes, and plain nodes whose integrals on them add up to the whole."""
-        tasks = [_Task(cuboid(self.space.names, self.box), (self.integrand,), (), 1 if disjoint else _MAX_SUMMANDS)]
+        hull, summands = self.hull, 1 if disjoint else _MAX_SUMMANDS
+        if isinstance(hull, Hull):
+            tasks = [_Task(hull, self._walls[1], (), summands)]
+        else:
+            tasks = (
+                [] if hull == "flat" else [_Task(cuboid(self.space.names, self.box), (self.integrand,), (), summands)]
+            )
         while tasks:
             task = tasks.pop()
             if task.explicit:
@@ -116,31 +181,32 @@ class Region:
         """
         totals: list[Number] = [fmpq(0)] * len(weights)
         expansions = Expansions(self.space, self.frames)
+        if self._max_vertices and max([weight.degree for weight in weights]) > _LOW_DEGREE:
+            raise Imprecise  # its monomials may be too many, in so many reals
         for batch in self._batches():
-            integrands: dict[Hashable, Integrand] = {}
-            oblique = []
-            for polytope, plain in batch:
-                extents = _straight_extents(polytope)
-                key = plain, str(extents)
-                polynomials, errors = zip(*[expansions.polynomial(self.space.product((plain, w))) for w in weights])
-                totals = [t + Ball.around(0, e * _volume(polytope)) if e else t for t, e in zip(totals, errors)]
-                if key not in integrands:
-                    averages = [_averaged(polynomial, extents, self.frames) for polynomial in polynomials]
-                    if len(extents) == len(self.frames) or not any(averages):
-                        totals = [
-                            t + p.coefficient(0) * _volume(polytope) if p else t for t, p in zip(totals, averages)
-                        ]
-                        continue
-                    integrands[key] = Integrand(averages, len(self.frames))
-                oblique.append((polytope, self.frames, integrands[key]))
-            oblique.sort(key=lambda cell: -len(cell[0].masks))  # workers finish together if the largest go first
-            worth_sending = sum([len(cell[0].masks) + cell[2].size for cell in oblique]) > _MIN_SENT
-            for balls in (self.spread if worth_sending else serial)(integrate_polytope, oblique):
-                totals = [total + Ball.around(*parts) for total, parts in zip(totals, balls)]
+            groups: dict[Hashable, Group] = {}
+            errors: dict[Hashable, Sequence[fmpq]] = {}
+            for facets, (polytope, plain) in batch.items():
+                extents = _straight_extents(polytope, facets)
+                if (key := (plain, str(extents))) not in groups:
+                    expanded = [expansions.polynomial(self.space.product((plain, weight))) for weight in weights]
+                    groups[key] = Group([_averaged(polynomial, extents, self.frames) for polynomial, _ in expanded], [])
+                    errors[key] = [error for _, error in expanded]
+                totals = [
+                    t + Ball.around(0, e * _box_volume(polytope)) if e else t for t, e in zip(totals, errors[key])
+                ]
+                means = groups[key].polynomials
+                is_constant = all(mean.is_constant() for mean in means)
+                if is_constant and (volume := _quick_volume(polytope, is_box=len(extents) == len(self.frames))):
+                    totals = [t + volume * p.coefficient(0) if p else t for t, p in zip(totals, means)]
+                else:
+                    groups[key].polytopes.append(polytope)
+            for index, ball in integrate_groups(groups.values(), self.frames, self.spread):
+                totals[index] += ball
         return totals
 
-    def _batches(self) -> Iterator[list[tuple[Polytope, Node]]]:
-        """Yield the cells, as many at a time as memory allows, with those on one polytope merged."""
+    def _batches(self) -> Iterator[dict[frozenset[Halfspace], tuple[Polytope, Node]]]:
+        """Yield the cells by their facets, as many at a time as memory allows, with those on one polytope merged."""
         batch: dict[frozenset[Halfspace], tuple[Polytope, Node]] = {}
         vertices = 0
         for polytope, plain in self.cells():
@@ -148,20 +214,32 @@ class Region:
             vertices += 0 if key in batch else len(polytope.masks)
             batch[key] = polytope, self.space.combine(nodes.Sum, batch[key][1], plain) if key in batch else plain
             if vertices > _BATCH_VERTICES:
-                yield list(batch.values())
+                yield batch
                 batch, vertices = {}, 0
                 self.space.splits.clear()
-        yield list(batch.values())
+        yield batch
 
 
-def _straight_extents(polytope: Polytope) -> dict[int, Interval]:
+def _straight_extents(polytope: Polytope, facets: Iterable[Halfspace]) -> dict[int, Interval]:
     """Return the range of each axis that no oblique facet involves. Integrating along it is exact and cheap."""
-    oblique = [facet for facet in polytope.facets() if facet[:-1].count(0) < len(facet) - 2]
-    axes = range(len(polytope.vertices[0]) - 1)
-    return {axis: polytope.extent(axis) for axis in axes if not any(facet[axis] for facet in oblique)}
+    axes = list(range(len(polytope.vertices[0]) - 1))
+    for facet in facets:
+        if axes and is_oblique(facet):
+            axes = [axis for axis in axes if not facet[axis]]
+    return {axis: polytope.extent(axis) for axis in axes}
 
 
-def _volume(polytope: Polytope) -> fmpq:
+def _quick_volume(polytope: Polytope, is_box: bool) -> Number | None:
+    """Return the volume of a polytope, if there is a quicker way to it than by its faces."""
+    if is_box:
+        return _box_volume(polytope)
+    if isinstance(polytope, Hull) or len(polytope.masks) < _MANY_VERTICES or len(polytope.halfspaces) > MAX_PLANES:
+        return None
+    faces = len(polytope.masks) * _FACE_GROWTH ** (len(polytope.vertices[0]) - 1)
+    return Ball(*bases.volume()) if faces > _FACES_PER_BASIS * len(bases := Bases(polytope)) else None
+
+
+def _box_volume(polytope: Polytope) -> fmpq:
     """Return the volume of a polytope's bounding box."""
     extents = map(polytope.extent, range(len(polytope.vertices[0]) - 1))
     return math.prod([high - low for low, high in extents], start=fmpq(1))
