@@ -78,7 +78,8 @@ class Bases:
             return 1, math.prod(direction)
         matrix = fmpz_mat([[normal[i] for normal in cuts] for i in free])
         determinant = abs(matrix.det())
-        on_cuts = [int(g.p) for g in (matrix.solve(fmpz_mat([[direction[i]] for i in free])) * determinant).entries()]
+        solution = matrix.solve(fmpz_mat([[direction[i]] for i in free]))
+        on_cuts = [int((g * determinant).p) for g in solution.entries()]
         columns = zip(direction, zip(*cuts), [basis >> i & 1 for i in range(size)])
         whole = int(determinant)
         on_walls = [whole * c - sum(map(mul, on_cuts, column)) for c, column, is_fixed in columns if is_fixed]

@@ -91,7 +91,7 @@ class _Sets(NamedTuple):
 
     def firsts(self) -> Array:
         starts = self.ends[:-1]
-        return 64 * self.places[starts].astype(np.intp) + _lowest_bits(self.words[starts])  # type: ignore[no-any-return]
+        return 64 * self.places[starts].astype(np.intp) + _lowest_bits(self.words[starts])
 
     def on(self, on_plane: Array, sets: Array, planes: Array) -> tuple["_Sets", Array]:
         """Intersect pairs of a set and a plane. Return the results that are not empty, and which those are."""

@@ -39,7 +39,7 @@ _BATCH_VERTICES = 200_000  # about 100 MB of exact polytopes
 _MANY_VERTICES, _FACE_GROWTH, _FACES_PER_BASIS = 1000, 1.6, 250
 _MANY_AXES, _PLANES_PER_AXIS = 8, 4  # short of both, cutting the box is quick whatever the polytope
 # Reals that are not all tied are taken at once only from a width at which pieces are slow, and within these limits.
-_WIDE, _MAX_REALS, _MAX_VERTICES, _MAX_FORKS, _LOW_DEGREE = 4, 100, 50_000, 3, 4
+_WIDE, _MAX_REALS, _MAX_VERTICES, _MAX_FORKS, _MAX_MONOMIALS = 4, 100, 50_000, 3, 5000
 
 
 def region_of(node: Node, box: Box, spread: Spread = serial) -> "Region | None":
@@ -47,24 +47,36 @@ def region_of(node: Node, box: Box, spread: Spread = serial) -> "Region | None":
 
     It must be closed, have a width of 2 or more, and integrate at most `width + 1` reals, or one more above width 3. At
     width 2 it also needs an atom on three reals, or a degree too high to multiply out exactly. With more reals, it must
-    be wide, and nearly one polytope with few vertices and a weight of low degree, as the orderings of a grid are.
+    be wide, and nearly one polytope with few vertices and a weight of few monomials, as the orderings of a grid are.
     """
     if type(node) is not nodes.Integral or node.scope or node.width < 2:
         return None
     is_tied = node.integrated <= node.width + 1 + (node.width > 3)
-    if not is_tied and (node.width < _WIDE or node.integrated > _MAX_REALS or node.degree > _LOW_DEGREE):
+    if not is_tied and (node.width < _WIDE or node.integrated > _MAX_REALS):
         return None
     parts = list(nodes.nodes(node))
     if any(isinstance(part, nodes.Convolution | nodes.Parameter | nodes.Known) for part in parts):
         return None
     if not is_tied:
         forks = [part for part in parts if isinstance(part, Decision | nodes.Sum) and ZERO not in part.children]
-        if len(forks) > _MAX_FORKS:
+        if len(forks) > _MAX_FORKS or _monomials(node) > _MAX_MONOMIALS:
             return None
         region = Region(node, box, spread, min(4 ** (node.width + 1), _MAX_VERTICES))
         return None if region.hull == "large" else region
     oblique = any(type(part) is Decision and len(part.atom.form) > 2 for part in parts)
     return Region(node, box, spread) if oblique or node.width > 2 or node.degree > 2 * MAX_EXACT_DEGREE else None
+
+
+def _monomials(root: Node) -> int:
+    """Return a bound on how many monomials divide those that the leaves below a node multiply out to."""
+    counts: dict[Node, int] = {}
+    for node in nodes.nodes(root):
+        if type(node) is nodes.Polynomial:
+            count = sum([math.prod([k + 1 for _, k in monomial]) for monomial in node.term.coefficients])
+        else:
+            count = (math.prod if type(node) is nodes.Product else sum)([counts[child] for child in node.children])
+        counts[node] = min(count, math.comb(len(node.scope) + node.integrated + node.degree, node.degree))
+    return counts[root]
 
 
 class _Task(NamedTuple):
@@ -181,8 +193,8 @@ class Region:
         """
         totals: list[Number] = [fmpq(0)] * len(weights)
         expansions = Expansions(self.space, self.frames)
-        if self._max_vertices and max([weight.degree for weight in weights]) > _LOW_DEGREE:
-            raise Imprecise  # its monomials may be too many, in so many reals
+        if self._max_vertices and max(map(_monomials, weights)) > _MAX_MONOMIALS:
+            raise Imprecise  # which leaves the weight to pieces
         for batch in self._batches():
             groups: dict[Hashable, Group] = {}
             errors: dict[Hashable, Sequence[fmpq]] = {}
