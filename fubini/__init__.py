@@ -2,7 +2,7 @@
 
 from fubini.api import compile, load
 from fubini.errors import BudgetError, FubiniError, MassError, ModelError
-from fubini.formats.model import Model, read
+from fubini.formats.model import Model, program, read
 from fubini.queries.answers import Estimate
 from fubini.queries.circuit import Circuit
 from fubini.queries.marginals import Marginal
@@ -20,5 +20,6 @@ __all__ = [
     "ModelError",
     "compile",
     "load",
+    "program",
     "read",
 ]

@@ -30,6 +30,14 @@ def interval(name: str, pair: object) -> Range:
     return lower, upper
 
 
+def whole_interval(name: str, ends: Range) -> Range:
+    """Return the least and the greatest whole number in a range."""
+    low, high = None if ends[0] is None else fmpq(ends[0].ceil()), None if ends[1] is None else fmpq(ends[1].floor())
+    if low is not None and high is not None and low > high:
+        raise ModelError(f"no whole number lies within the bounds of the integer {name!r}")
+    return low, high
+
+
 def intersection(first: Range, second: Range) -> Range:
     """Return the tighter of the lower bounds and of the upper bounds. They cross if the ranges are disjoint."""
     lows, highs = ([end for end in ends if end is not None] for ends in zip(first, second))

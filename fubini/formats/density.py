@@ -14,7 +14,6 @@ from fubini.formats.scope import Scope, suggestion, unsupported_type
 from fubini.model.arithmetic import ONE
 from fubini.model.specification import Bounds, Specification
 from fubini.model.terms import Term
-from fubini.model.variables import declare
 
 _KEYS = ("domain", "formula", "weights", "queries", "over")
 _DOMAIN_KEYS = ("variables", "var_types", "var_domains")
@@ -44,7 +43,7 @@ def read_density(text: str) -> Specification:
     queries = tuple([term(f"queries[{index}]", source, True) for index, source in enumerate(sources)])
     with located("over"):
         over = None if document.get("over") is None else tuple(_names(document["over"]))
-    return Specification(support, weight, declare(bounds, scope.names("Boolean")), over, queries)
+    return Specification(support, weight, scope.variables(bounds), over, queries)
 
 
 def _parse_json(text: str) -> object:
@@ -96,7 +95,7 @@ def _domain(domain: object) -> tuple[Scope, Bounds]:
         if spelling not in KINDS:
             raise unsupported_type(name, spelling)
         scope.declare(name, KINDS[spelling])
-        if spelling == "real":
+        if spelling != "bool":
             bounds[name] = interval(name, row[2] if len(row) == 3 else None)
     return scope, bounds
 

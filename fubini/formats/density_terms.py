@@ -12,7 +12,7 @@ from fubini.model.logic import truth
 from fubini.model.numbers import parse_number
 from fubini.model.terms import Term
 
-KINDS: dict[str, Kind] = {"real": "real", "bool": "Boolean"}
+KINDS: dict[str, Kind] = {"real": "real", "int": "integer", "integer": "integer", "bool": "Boolean"}
 
 _OPERATORS = {
     "&": operators.AND,
@@ -26,6 +26,7 @@ _OPERATORS = {
     "*": operators.MULTIPLY,
     "/": operators.DIVIDE,
     "^": operators.POWER,
+    "exp": operators.EXPONENTIAL,
     **operators.ORDERINGS,
 }
 _ASSOCIATIVE = ("+", "*")

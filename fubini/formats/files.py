@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import get_args
 
 from fubini.errors import ModelError
+from fubini.formats.bif import read_bif
 from fubini.formats.density import read_density
+from fubini.formats.native import is_native, read_native, write_native
 from fubini.formats.places import located
+from fubini.formats.programs.reading import read_program
 from fubini.formats.smtlib import Role, Script
 from fubini.formats.writing import DomainSpelling, write_density, write_smtlib
 from fubini.model.specification import Specification
@@ -20,11 +23,12 @@ _PARTS: dict[Role, tuple[str, ...]] = {
     "weights": (".weights", ".weight"),  # pywmi uses both
     "query": (".query",),
 }
+_BIF_START = re.compile(r"\s*network\s")
 _SMTLIB_START = re.compile(r"\s*[(;]")
 
 
 def read_model(path: FilePath) -> Specification:
-    """Return the model in a file. Suffixes vary among tools, so its first character tells the format."""
+    """Return the model in a file. Suffixes vary among WMI tools, so the first character tells their formats apart."""
     file = as_path(path)
     if any(file.suffix in suffixes for suffixes in _PARTS.values()):
         return _read_parts(file.with_suffix(""), named=file.suffix)
@@ -34,8 +38,12 @@ def read_model(path: FilePath) -> Specification:
         text = read_text(file)
         if not text or text.isspace():
             raise ModelError("the file is empty")
+        if file.suffix.lower() == ".ppl":
+            return read_program(text, {})
+        if file.suffix.lower() == ".bif" or _BIF_START.match(text):
+            return read_bif(text)
         if not _SMTLIB_START.match(text):
-            return read_density(text)
+            return read_native(text) if is_native(text) else read_density(text)
         script = Script()
         script.read(text)
         return script.specification()
@@ -68,5 +76,10 @@ def write_model(path: FilePath, model: Specification, domain: DomainSpelling) ->
             raise ModelError(f"domain must be 'wmpy' or 'pywmi', not {domain!r:.60}")
         if suffix not in _DENSITY_SUFFIXES + _SMTLIB_SUFFIXES:
             raise ModelError("the suffix must be .json for density JSON, or .smt2 for SMT-LIB")
-        text = write_density(model, domain) if suffix in _DENSITY_SUFFIXES else write_smtlib(model)
+        if model.laws or model.definitions or model.names:
+            if suffix != ".json":
+                raise ModelError("a program, a network, or a model with categories can be saved only as .json")
+            text = write_native(model)
+        else:
+            text = write_density(model, domain) if suffix in _DENSITY_SUFFIXES else write_smtlib(model)
     write_atomically(path, text.encode())

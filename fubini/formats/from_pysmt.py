@@ -46,12 +46,14 @@ def from_pysmt(formula: Any, scope: Scope) -> Term:
             return truth(node.constant_value())
         if name in ("REAL_CONSTANT", "INT_CONSTANT"):
             return constant(rational(node.constant_value()))
+        if name == "FUNCTION" and node.function_name().symbol_name().lower() == "exp":
+            return Step(operators.EXPONENTIAL, "exp", node.args())
         raise unknown_operator(node.function_name().symbol_name() if name == "FUNCTION" else name.lower())
 
     return fold(formula, step_of)
 
 
 def _variable(name: str, sort: Any, scope: Scope) -> Term:
-    if not (sort.is_real_type() or sort.is_bool_type()):
+    if not (sort.is_real_type() or sort.is_int_type() or sort.is_bool_type()):
         raise unsupported_type(name, sort)
-    return scope.variable(name, "real" if sort.is_real_type() else "Boolean")
+    return scope.term(name, "real" if sort.is_real_type() else "integer" if sort.is_int_type() else "Boolean")

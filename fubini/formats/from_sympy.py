@@ -61,6 +61,7 @@ _OPERATORS = {
     "Add": operators.ADD,
     "Mul": operators.MULTIPLY,
     "Pow": operators.POWER,
+    "exp": operators.EXPONENTIAL,
     "Abs": operators.ABS,
     "Min": operators.MIN,
     "Max": operators.MAX,
@@ -96,6 +97,8 @@ def _step(scope: Scope, booleans: Container[object], node: _Node) -> Step[_Node]
         return _CONSTRUCTS[name](expression, is_formula)
     if expression.is_Rational or expression.is_Float:
         return constant(rational(expression))
+    if name == "Exp1":
+        return operators.EXPONENTIAL.build([ONE])
     if expression.is_Atom and expression.is_number:
         raise ModelError(f"{expression} is not a rational number")
     raise unknown_operator(name)

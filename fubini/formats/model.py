@@ -5,16 +5,22 @@ from dataclasses import fields
 from functools import cached_property
 from typing import Any, Self
 
+from flint import fmpq
+
 from fubini.errors import ModelError
-from fubini.formats.bounds import intersection, interval
+from fubini.formats.bounds import intersection, interval, whole_interval
+from fubini.formats.categories import declared
 from fubini.formats.files import read_model, write_model
 from fubini.formats.places import located
+from fubini.formats.programs.queries import QueryReader, random_columns
+from fubini.formats.programs.reading import read_program
 from fubini.formats.scope import Scope
 from fubini.formats.signs import check_assumed, constraint
 from fubini.formats.sources import convert, convert_together
 from fubini.formats.writing import DomainSpelling
-from fubini.model.arithmetic import multiply
-from fubini.model.logic import conjoin
+from fubini.model.arithmetic import ONE, ZERO, multiply
+from fubini.model.cases import Category
+from fubini.model.logic import conjoin, ite
 from fubini.model.printing import show
 from fubini.model.specification import Bounds, Specification
 from fubini.model.terms import FALSE, Term, shared
@@ -23,20 +29,23 @@ from fubini.runtime.files import FilePath
 
 
 class Model(Specification):
-    """A support over Boolean and real variables, and a piecewise-polynomial weight. Do not change one once made.
+    """A support over Boolean, real and discrete variables, and a weight. Do not change one once made.
 
     Args:
         support: A formula as a string, from pysmt or sympy, or a bool. A list of them means their conjunction.
-        weight: A real expression as a string, from pysmt or sympy, or a number.
+        weight: A real expression as a string, from pysmt or sympy, or a number. A list of them means their product.
         bounds: `{name: (low, high)}`. It declares reals and restricts the support. None or an infinity is no bound.
         booleans: Names to declare as Boolean. Any other variable is declared by its use in the support or the weight.
+        integers: Names to declare as integers, which are summed over.
+        categories: `{name: values}`, for variables that take one of some strings, or of some numbers.
         over: The reals to integrate, if not all. The support must define each other real by equalities.
         queries: Formulas over the model's variables, to keep with it.
 
     The sign that a sympy symbol in the support or the weight assumes, such as `positive=True`, is part of the support.
 
     Raises:
-        ModelError: If a part is malformed or wrongly typed, a constraint is not linear, or a weight not polynomial.
+        ModelError: If a part is malformed or wrongly typed, a constraint is not linear, or a weight has anything but
+            polynomials, cases and `exp`.
     """
 
     def __init__(
@@ -46,21 +55,27 @@ class Model(Specification):
         *,
         bounds: Mapping[str, Any] | None = None,
         booleans: Iterable[str] | None = None,
+        integers: Iterable[str] | None = None,
+        categories: Mapping[str, Any] | None = None,
         over: Iterable[str] | None = None,
         queries: Iterable[Any] | None = None,
     ) -> None:
         scope = Scope(is_open=True)
-        declared = _declare(scope, {} if bounds is None else bounds, booleans)
+        ranges = _declare(scope, {} if bounds is None else bounds, booleans, integers)
+        ranges |= _declare_categories(scope, {} if categories is None else categories)
         sources = [(place, source, True) for place, source in _numbered("support", support)]
-        *constraints, self.weight = convert_together([*sources, ("weight", weight, False)], scope)
+        terms = convert_together([*sources, *[(*item, False) for item in _numbered("weight", weight)]], scope)
+        constraints, factors = terms[: len(sources)], terms[len(sources) :]
         scope.is_open = False
         self._scope = scope
-        self.support = conjoin(constraints + [constraint(name, signs) for name, signs in scope.signs.items()])
-        self.variables = declare(
-            {x: declared.get(x, (None, None)) for x in scope.names("real")}, scope.names("Boolean")
-        )
+        signs = [constraint(name, signs) for name, signs in scope.signs.items()]
+        self.support, self.weight = conjoin(constraints + signs), shared(multiply(factors))
+        self.variables = scope.variables(ranges)
+        self.laws, self.definitions, self.names = {}, {}, dict(scope.categories)
         self.over = self._integrated(over)
-        self.queries = () if queries is None else tuple([self._query(*item) for item in _numbered("queries", queries)])
+        asked = [] if queries is None else _numbered("queries", queries)
+        self.queries = tuple([self._query(*item) for item in asked])
+        self.query_sources = tuple([source if isinstance(source, str) else None for _, source in asked])
 
     @classmethod
     def of(cls, specification: Specification, **changes: Any) -> Self:
@@ -76,16 +91,41 @@ class Model(Specification):
             return self.of(self, support=conjoin((self.support, factor)))
         return self.of(self, weight=multiply((self.weight, factor)))
 
+    @property
+    def query_texts(self) -> tuple[str, ...]:
+        """The source of each query, or else its printed term."""
+        sources = self.query_sources if len(self.query_sources) == len(self.queries) else [None] * len(self.queries)
+        return tuple([source or show(query, 200) for query, source in zip(self.queries, sources)])
+
     def formula(self, source: Any) -> Term:
-        """Return a query as a term. It may name only the model's variables."""
+        """Return a query as a term. It may name only the model's variables, or the names that a program leaves."""
+        if self._is_interpreted(source):
+            return self._reader.formula(source)
         return self._convert(source, formula=True)
 
     def expression(self, source: Any) -> Term:
-        """Return a weight-like expression as a term. It may name only the model's variables."""
-        return self._convert(source, formula=False)
+        """As `formula`, for a weight-like expression. A Boolean counts as 0 or 1."""
+        if isinstance(value := self._value(source), Category):
+            raise ModelError(f"{source!r:.60} is a string, which has no numeric value: compare it with one of its own")
+        return shared(ite(value, ONE, ZERO)) if value.is_formula else value
+
+    def value(self, source: Any) -> Term | Category:
+        """Return what a name of any spelling, or else an expression or a formula, stands for."""
+        if isinstance(source, str) and source in self.names:
+            return self._reader.named(source)
+        if isinstance(source, str) and source in self._scope.kinds:
+            return shared(self._scope.variable(source))
+        return self._value(source)
+
+    def columns(self) -> dict[str, Any]:
+        """Return the `Term` or the `Category` of each name that is random, and for a list of them a nested list."""
+        own = [name for name in self.variables if name not in self.names and not (self.laws and "#" in name)]
+        return {name: self.value(name) for name in own} | random_columns(self.names)
 
     def save(self, path: FilePath, *, domain: DomainSpelling = "wmpy") -> None:
         """Write the model as density JSON (`.json`, `.density`) or as SMT-LIB (`.smt2`, `.smt`), atomically.
+
+        Neither holds a program, a network or categories. Those go to `.json` in a layout of Fubini's own.
 
         Args:
             path: The file, whose suffix picks the format.
@@ -94,21 +134,39 @@ class Model(Specification):
         write_model(path, self, domain)
 
     def __repr__(self) -> str:
-        counts = {"reals": self.bounds, "booleans": self.booleans, "queries": self.queries}
-        sizes = ", ".join(f"{label}={len(items)}" for label, items in counts.items())
+        counts = {"reals": self.reals, "integers": self.integers, "booleans": self.booleans, "queries": self.queries}
+        sizes = ", ".join(f"{label}={len(items)}" for label, items in counts.items() if items or label != "integers")
         return f"<Model {sizes}; support: {show(self.support, 80)}; weight: {show(self.weight, 80)}>"
 
     @cached_property
     def _scope(self) -> Scope:
         scope = Scope()
         scope.kinds = {name: "real" if name in self.bounds else "Boolean" for name in self.variables}
+        scope.kinds.update(dict.fromkeys(self.definitions, "real"))
+        scope.kinds.update(dict.fromkeys(self.integers, "integer"))
+        scope.categories = {name: value for name, value in self.names.items() if isinstance(value, Term | Category)}
         return scope
 
-    def _convert(self, source: Any, *, formula: bool) -> Term:
+    @cached_property
+    def _reader(self) -> QueryReader:
+        return QueryReader(self)
+
+    def _is_interpreted(self, source: Any) -> bool:
+        """Tell whether a query needs the language of programs, and not just the quicker reader of strings."""
+        return isinstance(source, str) and bool(self.names or self.laws or self.integers)
+
+    def _value(self, source: Any) -> Term | Category:
+        if isinstance(source, Category):
+            return source
+        return self._reader.value(source) if self._is_interpreted(source) else self._convert(source, formula=None)
+
+    def _convert(self, source: Any, *, formula: bool | None) -> Term:
         scope = self._scope.for_query()
         term = convert(source, scope, formula=formula)
         if scope.signs:
-            check_assumed(scope.signs, [self.support, self.weight], self.bounds, self.over)
+            check_assumed(
+                scope.signs, [self.support, self.weight], self.bounds, self.reals if self.over is None else self.over
+            )
         return term
 
     def _query(self, place: str, source: object) -> Term:
@@ -126,20 +184,36 @@ class Model(Specification):
 
     def _within(self, bounds: Mapping[str, Any]) -> Self:
         ranges, support = dict(self.bounds), self.support
-        for name, given in _declare(Scope(), bounds, None).items():
+        for name, given in _declare(Scope(), bounds, None, None).items():
             with located("bounds"):
                 self._scope.variable(name, "real")
+                if self.laws or name in self.names:
+                    raise ModelError("a draw or a category takes none: observe a formula, or condition on one")
+            given = whole_interval(name, given) if name in self.integers else given
             low, high = ranges[name] = intersection(ranges[name], given)
             if low is not None and high is not None and low > high:  # crossed bounds could not be saved
                 support, ranges[name] = FALSE, given
-        return self.of(self, support=support, variables=self.variables | declare(ranges))
+        return self.of(self, support=support, variables=self.variables | declare(ranges, (), self.integers))
+
+
+def program(text: str, /, **data: Any) -> Model:
+    """Return the model of a simulation that is written as for NumPy. The text is parsed, and never run.
+
+    Args:
+        text: The program, as docs/programs.md describes it.
+        data: The values of some of its names: numbers, strings, lists, dicts, arrays, fitted scikit-learn estimators.
+
+    Raises:
+        ModelError: If the program is malformed, or does what is not supported. The message gives the line.
+    """
+    return Model.of(read_program(text, data))
 
 
 def read(path: FilePath, over: Iterable[str] | None = None, *, bounds: Mapping[str, Any] | None = None) -> Model:
-    """Return the model in a density JSON or SMT-LIB file, or in pysmt's `.support`, `.weights` and `.query` files.
+    """Return the model in a file: a program (`.ppl`), a network (`.bif`), density JSON, SMT-LIB, or pysmt's three.
 
     Args:
-        path: The file. For pysmt's files, any one of them or their common prefix.
+        path: The file. For pysmt's `.support`, `.weights` and `.query`, any one of them or their common prefix.
         over: The reals to integrate, as for `Model`.
         bounds: `{name: (low, high)}` for some of the file's reals. The file's own bounds and constraints hold as well.
 
@@ -151,16 +225,35 @@ def read(path: FilePath, over: Iterable[str] | None = None, *, bounds: Mapping[s
     return model if bounds is None else model._within(bounds)
 
 
-def _declare(scope: Scope, bounds: Mapping[str, Any], booleans: Iterable[str] | None) -> Bounds:
+def _declare(
+    scope: Scope, bounds: Mapping[str, Any], booleans: Iterable[str] | None, integers: Iterable[str] | None
+) -> Bounds:
     if not isinstance(bounds, Mapping):
         raise ModelError(f"bounds: expected a dict of name: (low, high), not {bounds!r:.60}")
+    with located("integers"):
+        whole = dict.fromkeys(() if integers is None else _names(integers))
     with located("bounds"):
         for name in bounds:
-            scope.declare(name, "real")
+            scope.declare(name, "integer" if name in whole else "real")
+    with located("integers"):
+        for name in whole:
+            scope.variable(name, "integer")
     with located("booleans"):
         for name in () if booleans is None else _names(booleans):
             scope.declare(name, "Boolean")
     return {name: interval(name, pair) for name, pair in bounds.items()}
+
+
+def _declare_categories(scope: Scope, categories: Mapping[str, Any]) -> Bounds:
+    bounds = Bounds()
+    with located("categories"):
+        if not isinstance(categories, Mapping):
+            raise ModelError(f"expected a dict of name: values, not {categories!r:.60}")
+        for name, values in categories.items():
+            scope.declare(name, "integer")
+            scope.categories[name], count = declared(name, values)
+            bounds[name] = fmpq(0), fmpq(count - 1)
+    return bounds
 
 
 def _names(names: Iterable[str]) -> list[str]:

@@ -12,6 +12,7 @@ from flint import fmpq
 from fubini.errors import ModelError
 from fubini.model.arithmetic import ONE, ZERO, add, as_number, constant, divide, multiply, power, scale
 from fubini.model.comparisons import compare
+from fubini.model.functions import EXP
 from fubini.model.logic import conjoin, disjoin, iff, ite, negate, xor
 from fubini.model.printing import show
 from fubini.model.terms import Ite, Term
@@ -21,7 +22,7 @@ Source = TypeVar("Source")
 MAX_DISTINCT = 1_000  # operands, which make a constraint for each pair: half a million at this limit
 _ANY = sys.maxsize
 _MINUS_ONE = fmpq(-1)
-_TRANSCENDENTAL = {"exp", "log", "ln", "sqrt", "sin", "cos", "tan", "tanh", "erf", "floor", "ceil", "ceiling"}
+_TRANSCENDENTAL = {"log", "ln", "sqrt", "sin", "cos", "tan", "tanh", "erf", "floor", "ceil", "ceiling"}
 _MIRROR = str.maketrans("<>", "><")
 
 _extremes: WeakKeyDictionary[Term, tuple[str, tuple[Term, ...]]] = WeakKeyDictionary()
@@ -82,7 +83,7 @@ def _kind_of(term: Term) -> str:
 def unknown_operator(spelling: str, hint: str = "") -> ModelError:
     """Return the error for an operator that a reader does not have."""
     if spelling.lower() in _TRANSCENDENTAL:
-        return ModelError(f"'{spelling}' is not a polynomial: weights must be piecewise polynomial")
+        return ModelError(f"'{spelling}' is not a polynomial: weights may have only polynomials, cases and exp")
     if spelling in ("forall", "exists"):
         return ModelError(f"the quantifier '{spelling}' is not supported")
     return ModelError(f"unknown or unsupported operator {spelling!r:.60}{hint}")
@@ -139,6 +140,11 @@ def _extreme(relation: str, args: Sequence[Term]) -> Term:
     return extreme
 
 
+def extreme_of(term: Term) -> tuple[str, tuple[Term, ...]] | None:
+    """Return ">=" for a term that was written as a maximum, or "<=" for a minimum, with its operands."""
+    return _extremes.get(term)
+
+
 NOT = Operator(lambda args: negate(args[0]), "formulas", 1, 1)
 AND = Operator(conjoin, "formulas")
 OR = Operator(disjoin, "formulas")
@@ -156,6 +162,7 @@ DIVIDE = Operator(lambda args: divide(args[0], multiply(args[1:])), "reals", 2)
 RECIPROCAL = Operator(lambda args: divide(ONE, args[0]), "reals", 1, 1)
 POWER = Operator(_power, "reals", 2, 2)
 IDENTITY = Operator(lambda args: args[0], "reals", 1, 1)
+EXPONENTIAL = Operator(lambda args: EXP(args[0]), "reals", 1, 1)
 ABS = Operator(lambda args: _extreme(">=", [args[0], _minus(args)]), "reals", 1, 1)
 MIN = Operator(partial(_extreme, "<="), "reals", 1)
 MAX = Operator(partial(_extreme, ">="), "reals", 1)

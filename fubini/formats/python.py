@@ -3,15 +3,16 @@
 import ast
 from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from fubini.errors import ModelError
 from fubini.formats import operators
+from fubini.formats.categories import check_labels, same_text
 from fubini.formats.operators import Operator, Step, apply, unknown_operator
 from fubini.formats.python_syntax import Syntax
 from fubini.formats.scope import Scope, suggestion
 from fubini.model.arithmetic import constant
-from fubini.model.logic import truth
+from fubini.model.logic import negate, truth
 from fubini.model.numbers import parse_number
 from fubini.model.terms import Term
 from fubini.runtime.walk import components, postorder
@@ -39,7 +40,7 @@ _OPERATORS: dict[type, tuple[Operator, str]] = {
     ast.Div: (operators.RECIPROCAL, "/"),
 }
 _INVERSE_OF: dict[type, type] = {ast.Sub: ast.Add, ast.Div: ast.Mult}  # `a - b` is read as `a + (-b)`
-_FUNCTIONS = {"abs": operators.ABS, "implies": operators.IMPLIES, "pow": operators.POWER}
+_FUNCTIONS = {"abs": operators.ABS, "implies": operators.IMPLIES, "pow": operators.POWER, "exp": operators.EXPONENTIAL}
 _AGGREGATES = {
     "min": operators.MIN,
     "max": operators.MAX,
@@ -57,31 +58,42 @@ _HINTS = {
 _Step: TypeAlias = Step[ast.expr]
 
 
+class _Label(NamedTuple):
+    """A string in quotes, which is a value of a category."""
+
+    text: str
+
+
 class Expression:
     """A parsed string, as steps in the order of evaluation: an operation, a variable's name, or a constant."""
 
     def __init__(self, source: str) -> None:
         self.syntax = Syntax(source)
-        self.steps: dict[ast.expr, _Step | str | Term] = {}
+        self.steps: dict[ast.expr, _Step | str | Term | _Label] = {}
+        self.has_labels = False
         self.order = list(postorder([self.syntax.root], self._operands))
 
     def build(self, scope: Scope, booleans: Container[object] = ()) -> Term:
         """Return the term. A name that is new to the scope is real, unless it is in `booleans`."""
-        values: dict[ast.expr, Term] = {}
+        values: dict[ast.expr, Any] = {}
         for node in self.order:
             step = self.steps[node]
             try:
                 if isinstance(step, Step):
-                    values[node] = apply(step.operator, step.spelling, [values[arg] for arg in step.operands])
+                    args = [values[arg] for arg in step.operands]
+                    has_text = (scope.categories or self.has_labels) and not all(isinstance(x, Term) for x in args)
+                    values[node] = _on_text(step, args) if has_text else apply(step.operator, step.spelling, args)
                 elif isinstance(step, str):
                     is_new_boolean = step in booleans and step not in scope.kinds
-                    values[node] = scope.variable(step, "Boolean" if is_new_boolean else None)
+                    values[node] = scope.value(step, "Boolean" if is_new_boolean else None)
                 else:
-                    values[node] = step
+                    values[node] = step.text if isinstance(step, _Label) else step
             except ModelError as error:
                 hint = _HINTS.get(step.spelling, "") if isinstance(step, Step) else ""
                 raise ModelError(f"{error}{hint}{self.syntax.place(node)}") from None
-        return values[self.syntax.root]
+        if not isinstance(term := values[self.syntax.root], Term):
+            raise ModelError(f"this is not a formula or a real expression{self.syntax.place(self.syntax.root)}")
+        return term
 
     def _operands(self, node: ast.expr) -> Sequence[ast.expr]:
         try:
@@ -92,7 +104,7 @@ class Expression:
             return node.body, node.test, node.orelse  # variables are declared in the order that they are written
         return step.operands if isinstance(step, Step) else ()
 
-    def _step(self, node: ast.expr) -> _Step | str | Term:
+    def _step(self, node: ast.expr) -> _Step | str | Term | _Label:
         match node:
             case ast.Name():
                 return self.syntax.text(node)
@@ -101,6 +113,13 @@ class Expression:
                 return constant(parse_number(text))
             case ast.Constant() if type(node.value) is bool:
                 return truth(node.value)
+            case ast.Constant(value=str(text)):
+                self.has_labels = True
+                return _Label(text)
+            case ast.Compare(ops=[ast.In() | ast.NotIn() as test], comparators=[ast.List() | ast.Tuple() as options]):
+                join, sign = (ast.Or, ast.Eq()) if type(test) is ast.In else (ast.And, ast.NotEq())
+                tests = [ast.copy_location(ast.Compare(node.left, [sign], [option]), node) for option in options.elts]
+                return _operation(join, tests)
             case ast.Compare() if len(node.ops) == 1:
                 return _operation(type(node.ops[0]), [node.left, *node.comparators])
             case ast.Compare():
@@ -117,6 +136,13 @@ class Expression:
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), keywords=[]):
                 return _call(name, node.args)
         raise ModelError("this is not a formula or a real expression")
+
+
+def _on_text(step: _Step, args: list[Any]) -> Term:
+    if step.spelling not in ("==", "!=") or any(isinstance(arg, Term) for arg in args):
+        raise ModelError("a string, or a category of strings, can only be compared with another, by == or != or in")
+    check_labels(*args)
+    return same_text(*args) if step.spelling == "==" else negate(same_text(*args))
 
 
 def _operation(kind: type, operands: Sequence[ast.expr]) -> _Step:
@@ -176,12 +202,12 @@ def infer_booleans(
     return {item for item, number in home.items() if number in settled}
 
 
-def _evidence(node: ast.expr, step: _Step | str | Term) -> tuple[Sequence[object], Sequence[object]]:
+def _evidence(node: ast.expr, step: _Step | str | Term | _Label) -> tuple[Sequence[object], Sequence[object]]:
     """Return the nodes that a step shows to be formulas, and those that it shows to be of one kind."""
     if isinstance(step, str):
         return (), (node, step)
-    if isinstance(step, Term):
-        return [node] if step.is_formula else (), ()
+    if not isinstance(step, Step):
+        return [node] if isinstance(step, Term) and step.is_formula else (), ()
     match step.operator.operands:
         case "formulas":
             return (node, *step.operands), ()

@@ -30,15 +30,13 @@ def constraint(name: str, signs: Signs) -> Term:
 
 
 def check_assumed(
-    assumed: Mapping[str, Signs], factors: Sequence[Term], bounds: Mapping[str, Range], over: Sequence[str] | None
+    assumed: Mapping[str, Signs], factors: Sequence[Term], bounds: Mapping[str, Range], over: Sequence[str]
 ) -> None:
     """Raise unless a model keeps each real to its assumed signs, by its bounds or by a factor on that real alone."""
     literals = [(atom, holds) for atom, holds in map(signed, factorize(factors)) if type(atom) is Atom]
     for name, signs in assumed.items():
         ends = [compare(real(name), r, constant(end)) for r, end in zip((">=", "<="), bounds[name]) if end is not None]
-        others = (
-            ANY_SIGN - signs - ({0} if over is None or name in over else set())
-        )  # only a defined real has mass at 0
+        others = ANY_SIGN - signs - ({0} if name in over else set())  # only an integer or a defined real has mass at 0
         for atom, holds in [*literals, *map(signed, ends)]:
             if type(atom) is Atom and atom.form == ((name, 1),):
                 others &= _allowed(atom, holds)

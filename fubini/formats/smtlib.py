@@ -12,7 +12,6 @@ from fubini.model.arithmetic import ONE
 from fubini.model.logic import conjoin
 from fubini.model.specification import Specification
 from fubini.model.terms import Term
-from fubini.model.variables import declare
 
 Role: TypeAlias = Literal["support", "weights", "query"]
 """What the `assert`s of a file stand for."""
@@ -27,6 +26,7 @@ _SHAPES = {
     "define-fun": "NAME (PARAMETERS) SORT TERM",
     "define-sort": "NAME () SORT",
 }
+_KINDS: dict[str, Kind] = {"Real": "real", "Int": "integer", "Bool": "Boolean"}
 _IGNORED = ("set-", "get-", "check-sat", "echo")  # prefixes of the commands that only drive a solver
 _OBJECTIVES = ("maximize", "minimize", "assert-soft")  # they rank the solutions, and exclude none
 _INCREMENTAL = ("push", "pop", "reset", "reset-assertions")
@@ -64,8 +64,7 @@ class Script:
         check_factors(support, weight, *self.queries)
         defined = set(self.defined)
         over = tuple([name for name in reals if name not in defined]) if defined else None
-        declared = declare(dict.fromkeys(reals, (None, None)), self.scope.names("Boolean"))
-        return Specification(support, weight, declared, over, tuple(self.queries))
+        return Specification(support, weight, self.scope.variables({}), over, tuple(self.queries))
 
     def _run(self, command: Group, reader: TermReader, role: Role, asserted: list[Term]) -> None:
         match command:
@@ -98,9 +97,9 @@ class Script:
                 raise ModelError("expected a command after the parenthesis")
 
     def _declare(self, name: str, sort: str, reader: TermReader, role: Role) -> None:
-        if sort not in ("Real", "Bool"):
+        if sort not in _KINDS:
             raise unsupported_type(name, sort)
-        kind: Kind = "real" if sort == "Real" else "Boolean"
+        kind = _KINDS[sort]
         reader.check_new(name)
         reader.scope.declare(name, kind)
         # Each of pysmt's files declares again the variables that it uses. A query adds none to the model.

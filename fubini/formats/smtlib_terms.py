@@ -38,6 +38,7 @@ _OPERATORS = {
     "/": operators.DIVIDE,
     "^": operators.POWER,
     "pow": operators.POWER,
+    "exp": operators.EXPONENTIAL,
     "abs": operators.ABS,
     "min": operators.MIN,
     "max": operators.MAX,

@@ -17,8 +17,8 @@ from fubini.model.numbers import rational
 from fubini.model.terms import Term, shared, variables
 
 
-def convert(source: object, scope: Scope, *, formula: bool, booleans: Container[object] = ()) -> Term:
-    """Return a source as a formula or as a real expression, over the variables of a scope."""
+def convert(source: object, scope: Scope, *, formula: bool | None, booleans: Container[object] = ()) -> Term:
+    """Return a source over the variables of a scope: a formula, a real expression, or for None either."""
     if isinstance(source, str):
         source = Expression(source)
     if isinstance(source, Expression):
@@ -30,12 +30,12 @@ def convert(source: object, scope: Scope, *, formula: bool, booleans: Container[
     elif _is_instance(source, "pysmt.fnode", "FNode"):
         term = from_pysmt(source, scope)
     elif _is_instance(source, "sympy", "Basic"):
-        term = from_sympy(source, scope, formula=formula, booleans=booleans)
+        term = from_sympy(source, scope, formula=bool(formula), booleans=booleans)
     elif formula:
         raise ModelError(f"expected a formula, as a string or from pysmt, not {source!r:.60}")
     else:
         term = constant(rational(source))
-    return shared(expect(term, formula=formula))
+    return shared(term if formula is None else expect(term, formula=formula))
 
 
 def convert_together(sources: Sequence[tuple[str, object, bool]], scope: Scope) -> list[Term]:

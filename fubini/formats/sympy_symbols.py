@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from fubini.errors import ModelError
-from fubini.formats.scope import Scope, unsupported_type
+from fubini.formats.scope import Scope
 from fubini.formats.signs import ANY_SIGN
 from fubini.model.terms import Term
 from fubini.runtime.walk import postorder
@@ -23,16 +23,15 @@ def variable(symbol: Any, scope: Scope, booleans: Container[object], is_formula:
     name = _name(symbol)
     if any(index.free_symbols for index in symbol.args[1:]):
         raise ModelError(f"the indices of {name} must be numbers")
-    if symbol.is_integer and not symbol.is_zero:
-        raise unsupported_type(name, "integer")
     if symbol.is_real is False:
         raise ModelError(
-            f"the symbol {name!r} is assumed not to be real: only real and Boolean variables are supported"
+            f"the symbol {name!r} is assumed not to be real: only real, integer and Boolean variables are supported"
         )
     if symbol.is_Dummy and scope.dummies.setdefault(name, symbol.dummy_index) != symbol.dummy_index:
         raise ModelError(f"two different Dummy symbols are named {name!r}: give each a name of its own")
     is_boolean = is_formula or (name in booleans and name not in scope.kinds)
-    term = scope.variable(name, "Boolean" if is_boolean else None)
+    is_integer = symbol.is_integer and not symbol.is_zero
+    term = scope.term(name, "Boolean" if is_boolean else "integer" if is_integer else None)
     facts = {-1: symbol.is_negative, 0: symbol.is_zero, 1: symbol.is_positive}
     if not term.is_formula and (excluded := {sign for sign, fact in facts.items() if fact is False}):
         scope.signs[name] = scope.signs.get(name, ANY_SIGN) - excluded

@@ -21,6 +21,7 @@ class Specification:
         laws: The distribution of each variable that is drawn, given those before it. Each is a factor, like `weight`.
         definitions: Further names that terms use as they use reals, each for a piecewise-linear expression.
         names: What the words of a query stand for, where that is not simply the variable of the same name.
+        query_sources: The text of each query, where it is known.
     """
 
     support: Term
@@ -31,6 +32,7 @@ class Specification:
     laws: dict[str, Term] = field(default_factory=dict)
     definitions: dict[str, Term] = field(default_factory=dict)
     names: dict[str, Any] = field(default_factory=dict)
+    query_sources: tuple[str | None, ...] = ()
 
     @cached_property
     def bounds(self) -> Bounds:

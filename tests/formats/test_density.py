@@ -82,7 +82,7 @@ def test_deep_nesting(load):
         ({"formula": "(const bool maybe)"}, "'maybe' is not a constant"),
         ({"formula": f"(~ {A} {B})"}, "'~' takes 1 argument"),
         ({"formula": f"(& {A} (<= (* {X} {Y}) {X}))"}, "x, y.*non-linear.*character 17"),
-        ({"weights": f"(exp {X})"}, "weights: 'exp' is not a polynomial"),
+        ({"weights": f"(log {X})"}, "weights: 'log' is not a polynomial"),
         ({"weights": f"(^ {X} (const real -1))"}, "not a polynomial"),
         ({"weights": f"(^ {X} (const real 1e9))"}, "limit"),
         ({"weights": "(const real 0,5)"}, "'0,5' is not a finite number"),

@@ -104,7 +104,7 @@ DOUBLING = "".join(f"(define-fun f{i + 1} ((v Real)) Real (f{i} (f{i} v)))" for 
         ("(assert (forall ((z Real)) (< x z)))", "quantifier 'forall'"),
         ("(weigth x)", "did you mean 'weight'"),
         ("(weight x) (weight y)", "twice"),
-        ("(weight (exp x))", "'exp' is not a polynomial"),
+        ("(weight (log x))", "'log' is not a polynomial"),
         ("(weight (+ x a))", "`a` is Boolean"),
         ("(assert x)", "expected a formula"),
         ("(assert a b)", r"expected \(assert TERM\)"),

@@ -83,8 +83,8 @@ def test_chains_of_thousands_of_operands():
     ("weight", "message"),
     [
         ("1 if x * y <= 1 else 2", "x, y.*non-linear.*column 6: x \\* y <= 1"),
-        ("1 +\n  é * exp(x)", "'exp' is not a polynomial.*line 2, column 7"),
-        ("math.exp(x)", "'exp' is not a polynomial"),
+        ("1 +\n  é * log(x)", "'log' is not a polynomial.*line 2, column 7"),
+        ("math.log(x)", "'log' is not a polynomial"),
         ("x ** 0.5", "not a polynomial"),
         ("2 ** x", "not a polynomial"),
         ("1 / x", "not a polynomial"),

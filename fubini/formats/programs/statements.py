@@ -1,0 +1,208 @@
+"""The effect of a statement.
+
+A jump under a random condition sets formulas in the frame, and what follows it runs where they do not hold.
+"""
+
+import ast
+
+import numpy as np
+
+from fubini.errors import ModelError
+from fubini.formats.programs import scalars
+from fubini.formats.programs.arrays import operate
+from fubini.formats.programs.calls import RETURNED, Calls
+from fubini.formats.programs.expressions import done
+from fubini.formats.programs.indexing import item, store
+from fubini.formats.programs.methods import attribute, extend
+from fubini.formats.programs.record import RESULT
+from fubini.formats.programs.syntax import unsupported
+from fubini.formats.programs.values import Builtin, Frame, Unusable, Value, as_formula, known
+from fubini.model.logic import disjoin, negate
+from fubini.model.terms import FALSE, TRUE, Term
+from fubini.runtime.walk import Recursion
+
+_JUMPED = "#jumped"  # where the rest of the loop's body, or of the function, is skipped
+_BROKEN = "#broken"  # where the rest of the loop is skipped; absent outside loops
+_JUMPS = (ast.Return, ast.Break, ast.Continue)
+_LIBRARIES = ("numpy", "numpy.random", "math")
+
+
+class Interpreter(Calls):
+    """Runs a program."""
+
+    @property
+    def _frame(self) -> Frame:
+        return self.frames[0] if self.frames else self.names
+
+    def _flag(self, name: str) -> Term:
+        return as_formula(self._frame.get(name, False))
+
+    def block(self, statements: list[ast.stmt], start: int = 0) -> Recursion[None]:
+        if self.frames and RETURNED not in self._frame:
+            self._frame.update({RETURNED: False, _JUMPED: False})
+        for place in range(start, len(statements)):
+            node = statements[place]
+            self.line, self.record.label = node.lineno, ""
+            if type(node) is ast.If:
+                if (yield self._if(node, statements, place + 1)):
+                    return
+            elif method := getattr(self, f"_run_{type(node).__name__.lower()}", None):
+                yield method(node)
+            else:
+                raise unsupported(node)
+            if self._frame.get(_JUMPED, False) is not False:
+                yield self._unless(self._flag(_JUMPED), self.block(statements, place + 1))
+                return
+
+    def _unless(self, jumped: Term, body: Recursion[Value]) -> Recursion[None]:
+        """Run a body where there has been no jump, so that within it there has been none."""
+
+        def cleared() -> Recursion[None]:
+            for flag in _JUMPED, _BROKEN, RETURNED:
+                if flag in self._frame:
+                    self.bind(flag, False)
+            yield body
+
+        yield self.either(negate(jumped), cleared(), done())
+
+    def _if(self, node: ast.If, statements: list[ast.stmt], after: int) -> Recursion[bool]:
+        """Run an if statement. If a branch ends in a jump, what follows is the other's, and the result is True."""
+        condition = scalars.condition(self.record, (yield self.evaluate(node.test)))
+        branches = [node.body, node.orelse]
+        jumps = [bool(branch) and isinstance(branch[-1], _JUMPS) for branch in branches]
+        takes_rest = any(jumps) and condition is not TRUE and condition is not FALSE
+        if takes_rest:
+            branches = [branch if jump else branch + statements[after:] for branch, jump in zip(branches, jumps)]
+        yield self.either(condition, *map(self.block, branches))
+        return takes_rest
+
+    def _run_for(self, node: ast.For) -> Recursion[None]:
+        iterable, outer = (yield self.evaluate(node.iter)), self._frame.get(_BROKEN)
+        length = len(iterable) if type(iterable) is list else 0
+        self.bind(_BROKEN, False)
+        self.bind(_JUMPED, False)
+
+        def one_pass(value: Value) -> Recursion[None]:
+            self.line = node.lineno
+            yield self.assign(node.target, value)
+            yield self.block(node.body)
+
+        def body(value: Value) -> Recursion[bool]:
+            if self._frame[_BROKEN] is False:
+                yield one_pass(value)
+            else:
+                yield self._unless(self._flag(_BROKEN), one_pass(value))
+            self.bind(_JUMPED, False)
+            return self._frame[_BROKEN] is True
+
+        yield self.loop(iterable, body)
+        if type(iterable) is list and len(iterable) != length:
+            raise ModelError(f"the loop of line {node.lineno} changes the length of its own list: loop over a copy")
+        broken = self._flag(_BROKEN)
+        self.bind(_BROKEN, False)
+        if outer is None:
+            del self._frame[_BROKEN]
+        if node.orelse:
+            yield self._unless(broken, self.block(node.orelse))
+        for flag in (_JUMPED, _BROKEN) if outer is not None else (_JUMPED,):
+            self.bind(flag, known(disjoin([self._flag(flag), self._flag(RETURNED)])))
+
+    def _run_break(self, node: ast.Break | ast.Continue) -> Recursion[None]:
+        if _BROKEN not in self._frame:
+            raise ModelError(f"{type(node).__name__.lower()} is outside a loop")
+        self.bind(_JUMPED, True)
+        self.bind(_BROKEN, type(node) is ast.Break)
+        return done()
+
+    _run_continue = _run_break
+
+    def _run_return(self, node: ast.Return) -> Recursion[None]:
+        if not self.frames:
+            raise ModelError("return is outside a function")
+        self.record.label = getattr(self.callers[-1][0], "name", "")
+        self.bind(RESULT, None if node.value is None else (yield self.evaluate(node.value)))
+        for flag in RETURNED, _JUMPED, _BROKEN:
+            if flag in self._frame:
+                self.bind(flag, True)
+
+    def _run_assign(self, node: ast.Assign | ast.AnnAssign) -> Recursion[None]:
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        if node.value is None:
+            return
+        self.record.label = _label(targets[0])
+        value = yield self.evaluate(node.value)
+        if type(node.value) not in (ast.Name, ast.Subscript):
+            value = self.record.all_named(value)
+        elif type(value) not in (list, dict, np.ndarray):
+            value = self.record.named(value)
+        for target in targets:
+            yield self.assign(target, value)
+
+    _run_annassign = _run_assign
+
+    def _run_augassign(self, node: ast.AugAssign) -> Recursion[None]:
+        self.record.label = _label(target := node.target)
+        if type(target) is ast.Subscript:
+            container, key = yield self.evaluate_all([target.value, target.slice])
+            old = item(self.record, container, key)
+            store(self.record, container, key, self._updated(old, node, (yield self.evaluate(node.value)), False))
+        elif type(target) is ast.Name:
+            old = self.look_up(target.id)
+            self.bind(target.id, self._updated(old, node, (yield self.evaluate(node.value)), True))
+        else:
+            raise unsupported(target)
+
+    def _updated(self, old: Value, node: ast.AugAssign, operand: Value, is_name: bool) -> Value:
+        """Return the result of an operator like `+=`, which changes a list or an array in place."""
+        if type(old) is list and type(node.op) is ast.Add:
+            extend(self.record, old, operand)
+            return old
+        new = self.record.all_named(operate(self.record, self.symbol(node.op), old, operand))
+        if type(old) is list or (type(old) is np.ndarray and is_name):
+            store(self.record, old, slice(None), new)
+            return old
+        return new
+
+    def _run_expr(self, node: ast.Expr) -> Recursion[None]:
+        if type(call := node.value) is ast.Call and type(call.func) is ast.Attribute and call.func.attr == "append":
+            self.record.label = _label(call.func.value)
+        return self.evaluate(node.value)
+
+    def _run_functiondef(self, node: ast.FunctionDef) -> Recursion[None]:
+        if node.decorator_list:
+            raise ModelError("a decorator is not supported")
+        self.bind(node.name, (yield self._lambda(node)))
+
+    def _run_pass(self, node: ast.Pass) -> Recursion[None]:
+        return done()
+
+    def _run_assert(self, node: ast.Assert) -> Recursion[None]:
+        if not self.record.holds(scalars.condition(self.record, (yield self.evaluate(node.test)))):
+            raise ModelError("the assertion can fail: to keep only the runs in which it holds, use observe")
+
+    def _run_import(self, node: ast.Import) -> Recursion[None]:
+        for alias in node.names:
+            module = alias.name if alias.asname else alias.name.partition(".")[0]
+            self.bind(alias.asname or module, Builtin(module) if module in _LIBRARIES else _foreign(module))
+        return done()
+
+    def _run_importfrom(self, node: ast.ImportFrom) -> Recursion[None]:
+        for alias in node.names:
+            if alias.name != "*" and node.module != "fubini":
+                try:
+                    is_known = node.module in _LIBRARIES
+                    value = attribute(Builtin(str(node.module)), alias.name) if is_known else _foreign(node.module)
+                except ModelError as error:
+                    value = Unusable(str(error))
+                self.bind(alias.asname or alias.name, value)
+        return done()
+
+
+def _foreign(module: str | None) -> Unusable:
+    return Unusable(f"the module {module} is not supported: a program has math, numpy and numpy.random")
+
+
+def _label(target: ast.expr) -> str:
+    while isinstance(target, ast.Subscript | ast.Tuple) and getattr(target, "elts", True):
+        target = target.value if isinstance(target, ast.Subscript) else target.elts[0]
+    return target.id if type(target) is ast.Name else ""
