@@ -29,7 +29,7 @@ Rows = list[list[int]]
 
 CASES = [
     *(f"cube-{size}-3" for size in (8, 10, 12, 14)),
-    *("cube-8-20", "cube-10-12", "cube-12-8", "cube-14-6"),
+    *("cube-8-8", "cube-8-20", "cube-10-10", "cube-12-8", "cube-14-6"),
     *("birkhoff-4", "birkhoff-5", "cross-6", "cross-8", "grid-4", "grid-5", "subsets-4"),
 ]
 
@@ -95,11 +95,11 @@ def constraints(rows: Rows) -> list[str]:
     return [" + ".join(f"{a} * x{i}" for i, a in enumerate(normal) if a) + f" >= {-c}" for *normal, c in rows]
 
 
-def by_fubini(rows: Rows) -> tuple[float, float]:
-    """Return the volume and the seconds."""
+def by_fubini(rows: Rows) -> tuple[float, float, float]:
+    """Return the volume, the seconds, and those of them that went on reading."""
     support, start = constraints(rows), time.process_time()
-    volume = fubini.compile(fubini.Model(support), memory_limit=2**33).wmi()
-    return float(volume), time.process_time() - start
+    model, reading = fubini.Model(support), time.process_time() - start
+    return float(fubini.compile(model, memory_limit=2**33).wmi()), time.process_time() - start, reading
 
 
 def by_normaliz(rows: Rows, program: str, limit: float) -> tuple[float, float]:
@@ -126,16 +126,15 @@ def children_seconds() -> float:
 
 def race(name: str, program: str, seed: int, limit: float) -> list[object]:
     rows = rows_of(name, seed)
-    results: list[tuple[float, float] | Failure] = []
-    for side in (lambda: measure(by_fubini, rows, limit=limit), lambda: by_normaliz(rows, program, limit)):
-        try:
-            results.append(side())
-        except Failure as failure:
-            results.append(failure)
-    ours, theirs = results
-    if isinstance(ours, Failure) or isinstance(theirs, Failure):
-        return [name, *(each if isinstance(each, Failure) else each[1] for each in results)]
-    return [name, ours[1], theirs[1], theirs[1] / ours[1], f"{abs(ours[0] / theirs[0] - 1):.0e}"]
+    try:
+        volume, seconds, reading = measure(by_fubini, rows, limit=limit)
+    except Failure as failure:
+        return [name, failure]
+    try:
+        their_volume, theirs = by_normaliz(rows, program, limit)
+    except Failure as failure:
+        return [name, seconds, reading, failure]
+    return [name, seconds, reading, theirs, theirs / seconds, f"{abs(volume / their_volume - 1):.0e}"]
 
 
 def main() -> None:
@@ -143,10 +142,10 @@ def main() -> None:
     parser.add_argument("normaliz", help="the path of the program")
     parser.add_argument("cases", nargs="*", default=CASES, help="cube-DIMENSION-CUTS, birkhoff-N, cross-N, grid-N, ...")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--limit", type=float, default=120, help="seconds for each side")
+    parser.add_argument("--limit", type=float, default=60, help="seconds for each side")
     args = parser.parse_args()
     rows = [race(name, args.normaliz, args.seed, args.limit) for name in args.cases]
-    print(table(["Polytope", "Fubini, s", "Normaliz, s", "Speed-up", "Relative difference"], rows))
+    print(table(["Polytope", "Fubini, s", "Of that, reading", "Normaliz, s", "Speed-up", "Relative difference"], rows))
 
 
 if __name__ == "__main__":

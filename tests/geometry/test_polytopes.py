@@ -117,3 +117,11 @@ def test_the_true_vertices_of_the_birkhoff_polytope_are_permutations():
     corners = {(*np.eye(4, dtype=int)[list(p)][:3, :3].flat, 1) for p in itertools.permutations(range(4))}
     assert sorted(enumerated(box, box, rows, 1000).vertices) == sorted(corners)
     assert enumerated(box, box, rows, 10) == "large"
+
+
+@pytest.mark.parametrize("weight", ["(x0 + 2 * x1 - x3 + 1)**9 * (x0 * x2)**3", "(x0 - x1)**6 * (3 - x2 - x3)**7 * x1"])
+def test_powers_of_affine_functions_on_a_simplex_agree_with_exact_pieces(weight):
+    support = ["x0 >= 0", "x1 >= x0", "x2 >= 0", "x3 >= -1", "x0 + 2 * x1 + x2 + x3 <= 2"]
+    circuit, exact = (fubini.compile(fubini.Model(support, weight), exact=flag) for flag in (False, True))
+    assert circuit.wmi() == pytest.approx(float(exact.wmi()), rel=1e-15)
+    assert circuit.expectation("x1 - x3") == pytest.approx(float(exact.expectation("x1 - x3")), rel=1e-9)

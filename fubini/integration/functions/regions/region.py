@@ -1,9 +1,10 @@
 """Closed regions: integrals over several reals that are all tied to each other, which are taken cell by cell."""
 
 import math
+import operator
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import Literal, NamedTuple
+from functools import cache, cached_property
+from typing import Literal, NamedTuple, cast
 
 from flint import fmpq, fmpq_mpoly
 
@@ -15,6 +16,7 @@ from fubini.geometry.polytopes import (
     Halfspace,
     Hull,
     Polytope,
+    coprime,
     cuboid,
     enumerated,
     few_vertices,
@@ -27,6 +29,7 @@ from fubini.integration.functions.cells.explicit import Space
 from fubini.integration.functions.regions.expansions import MAX_EXACT_DEGREE, Expansions
 from fubini.integration.functions.regions.faces import Frames
 from fubini.integration.functions.regions.packs import Group, integrate_groups
+from fubini.integration.functions.regions.simplices import integrate_on_simplex
 from fubini.model.ranges import frame
 from fubini.model.terms import Box, Interval
 from fubini.runtime.budget import tick
@@ -37,6 +40,7 @@ _BATCH_VERTICES = 200_000  # about 100 MB of exact polytopes
 # Lawrence's formula is quicker from so many vertices, if they have few bases. With each dimension, the faces of one
 # vertex cost so many times more, and one basis costs as much as so many of those units.
 _MANY_VERTICES, _FACE_GROWTH, _FACES_PER_BASIS = 1000, 1.6, 250
+_FEW_MONOMIALS = 500  # which go through the faces of a simplex as quickly as through its closed form
 _MANY_AXES, _PLANES_PER_AXIS = 8, 4  # short of both, cutting the box is quick whatever the polytope
 # Reals that are not all tied are taken at once only from a width at which pieces are slow, and within these limits.
 _WIDE, _MAX_REALS, _MAX_VERTICES, _MAX_FORKS, _MAX_MONOMIALS = 4, 100, 50_000, 3, 5000
@@ -137,7 +141,8 @@ class Region:
         """The polytope of those halfspaces."""
         halfspaces, size = self._walls[0], len(self.frames)
         planes = sum(map(is_oblique, halfspaces))
-        if not self._max_vertices and (not planes or (size < _MANY_AXES and planes <= _PLANES_PER_AXIS * size)):
+        is_small = size < _MANY_AXES and planes <= _PLANES_PER_AXIS * size
+        if not self._max_vertices and (not planes or is_small):
             return "large"
         return enumerated(self.space.names, self.box, halfspaces, self._max_vertices or few_vertices(size, planes))
 
@@ -193,12 +198,16 @@ class Region:
         """
         totals: list[Number] = [fmpq(0)] * len(weights)
         expansions = Expansions(self.space, self.frames)
+        is_long = cache(lambda plain: _monomials(plain) > _FEW_MONOMIALS)
         if self._max_vertices and max(map(_monomials, weights)) > _MAX_MONOMIALS:
             raise Imprecise  # which leaves the weight to pieces
         for batch in self._batches():
             groups: dict[Hashable, Group] = {}
             errors: dict[Hashable, Sequence[fmpq]] = {}
             for facets, (polytope, plain) in batch.items():
+                if is_long(plain) and (closed := self._in_closed_form(polytope, plain, weights)):
+                    totals = list(map(operator.add, totals, closed))
+                    continue
                 extents = _straight_extents(polytope, facets)
                 if (key := (plain, str(extents))) not in groups:
                     expanded = [expansions.polynomial(self.space.product((plain, weight))) for weight in weights]
@@ -216,6 +225,13 @@ class Region:
             for index, ball in integrate_groups(groups.values(), self.frames, self.spread):
                 totals[index] += ball
         return totals
+
+    def _in_closed_form(self, polytope: Polytope, plain: Node, weights: Sequence[Node]) -> list[fmpq]:
+        """Return the integrals over a cell if it is a simplex, on which the weights need not be multiplied out."""
+        if len(corners := list(set(map(coprime, polytope.vertices)))) > len(self.frames) + 1:
+            return []
+        found = [integrate_on_simplex(corners, self.space.names, self.space.product((plain, w))) for w in weights]
+        return [] if any(each is None for each in found) else cast(list[fmpq], found)
 
     def _batches(self) -> Iterator[dict[frozenset[Halfspace], tuple[Polytope, Node]]]:
         """Yield the cells by their facets, as many at a time as memory allows, with those on one polytope merged."""
