@@ -46,7 +46,7 @@ _OVERHEAD_BITS = 64  # what a coefficient costs however short it is
 _MAX_BITS = 20_000_000  # in any function that is not rounded: an exact step on it takes about 50 ms
 _MAX_LATTICE = 50_000  # points of a lattice, beyond which breakpoints rarely coincide
 _MANY_TERMS = 12  # overlapping cells in a plane that are worth an overlay
-_MAX_KERNEL_DEGREE = 24  # beyond it, monomials in floats cancel too much
+_MAX_KERNEL_DEGREE = 48  # of a message in floats, whose cost is its cube
 
 
 class Pieces(Algebra):

@@ -8,6 +8,7 @@ from zero.
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,21 +22,20 @@ from fubini.runtime.budget import tick
 
 
 class _Stretches(NamedTuple):
-    """Some intervals in x. The moments are by j and channel, and then have the shape of the lengths."""
+    """Some intervals in x, with their moments by j, channel and interval."""
 
     moments: Array
     lengths: Array
 
     def at(self, index: Any) -> "_Stretches":
-        """Return some of a row of stretches."""
+        """Return some of the stretches."""
         return _Stretches(self.moments[:, :, index], self.lengths[index])
 
     def joined(self, following: "_Stretches") -> "_Stretches":
         """Return these stretches with others that begin where they end."""
         tick()
         lengths = self.lengths + following.lengths
-        whole = np.where(lengths > 0, lengths, 1)
-        ours, theirs = self.lengths / whole, following.lengths / whole
+        ours, theirs = self.lengths / lengths, following.lengths / lengths
         moments = _extended(self.moments, ours, theirs)
         moments += _extended(following.moments[::-1], theirs, ours)[::-1]
         return _Stretches(moments, lengths)
@@ -47,12 +47,31 @@ def _extended(moments: Array, share: Array, rest: Array) -> Array:
     With r the coordinate of the shorter one, `s = share * r` and `1 - s = (1 - r) + rest * r`. So moment j becomes
     `share**j` times the sum over i of `binomial(n - j, i) * rest**i * moments[j + i]`, as in de Casteljau's algorithm.
     """
-    moments = np.broadcast_to(moments, moments.shape[:2] + share.shape).copy()
+    moments = moments.copy()
     for count in range(len(moments) - 1, 0, -1):
         moments[:count] += rest * moments[1 : count + 1]
     for j in range(1, len(moments)):  # a power of a tiny share would underflow before the product does
         moments[j:] *= share
     return moments
+
+
+def _subdivided(controls: Array, before: Array, after: Array) -> tuple[Array, Array]:
+    """Return the control points of polynomials on the two parts of their intervals, given the lengths of those.
+
+    By de Casteljau's algorithm, which replaces each two neighbours by their mean, weighted by the lengths, until one
+    is left. The first points of the rounds are those of one part, and the last ones those of the other.
+    """
+    whole = before + after
+    whole[whole == 0] = 1
+    share, rest, left, right = before / whole, after / whole, controls.copy(), np.empty(controls.shape, controls.dtype)
+    right[-1] = left[-1]
+    for done in range(1, len(left)):
+        tick()
+        earlier = left[done - 1 : -1] * rest
+        left[done:] *= share
+        left[done:] += earlier
+        right[-1 - done] = left[-1]
+    return left, right
 
 
 class BernsteinMoments:
@@ -61,6 +80,7 @@ class BernsteinMoments:
     def __init__(self, kernel: Kernel, curve: Curve) -> None:
         self.weights, exponent = kernel.on_bands
         self.exponent, self.degree = curve.exponent + exponent, self.weights.shape[2] - 1
+        self.binomials = np.array([[[[math.comb(self.degree, j)]]] for j in range(self.degree + 1)], curve.dtype)
         self.series = np.concatenate([curve.series, np.zeros_like(curve.series[:, :1])], axis=1)
         self.series[:, 2, 0] = curve.noise * (1 + kernel.degree / 4)  # a power magnifies the rounding of its base
         means = transform(self.series, _to_means(curve.terms, self.degree, curve.dtype))
@@ -70,26 +90,37 @@ class BernsteinMoments:
         self.pieces = _Stretches(masses.T * curve.widths, curve.widths)
 
     def across(self, windows: Windows) -> tuple[Array, Array]:
-        """Return the integrals and their errors by window, those and node; and the greatest rounding of each."""
-        moments = self._moments(windows)
-        tick()
-        along = bernstein(windows.progress, self.weights.shape[3] - 1).transpose(1, 0, 2)
-        weights = self.weights.reshape(len(self.weights), -1, along.shape[1])[windows.bands] @ along
-        values = np.einsum("wcjq,jcwq->wcq", weights.reshape(len(along), 3, self.degree + 1, -1), moments)
-        return values[:, :2], greatest(values[:, 2])
+        """Return the integrals and their errors by window, those and node; and the greatest rounding of each.
 
-    def _moments(self, windows: Windows) -> Array:
-        """Return the moments by j, channel, window and node."""
-        shape = self.degree + 1, 3, len(windows.bands), -1
-        lower, upper = (part.transpose(1, 0, 2).reshape(shape) for part in windows.parts(self.means))
-        first = _Stretches(lower, windows.gaps[1, windows.sides[0]])
-        last = _Stretches(upper, windows.gaps[0, windows.sides[1]])
-        moments = first.joined(self._runs(*windows.whole)).joined(last).moments
-        if len(windows.thin):
+        A window has three parts: the rest of a piece, a run of whole ones, and the start of another. Its weight is cut
+        into the same parts, and each meets its own moments.
+        """
+        weights, runs = self._weights(windows), self._runs(*windows.whole)
+        shape = len(weights), 3, len(windows.bands), -1
+        first, last = (part.transpose(1, 0, 2).reshape(shape) for part in windows.parts(self.means))
+        below, above = windows.gaps[1, windows.sides[0]], windows.gaps[0, windows.sides[1]]
+        on_first, on_rest = _subdivided(weights, below, runs.lengths[:, None] + above)
+        on_run, on_last = _subdivided(on_rest, runs.lengths[:, None], above)
+        values = self._met(on_first, first) + self._met(on_run, runs.moments[..., None]) + self._met(on_last, last)
+        if len(thin := windows.thin):
             fractions, to_moments = self.quadrature
             means = transform(windows.between(self.series, fractions), to_moments)
-            moments[:, :, windows.thin] = means.transpose(3, 1, 0, 2) * windows.thickness
-        return moments
+            values[thin] = self._met(weights[:, :, thin], means.transpose(3, 1, 0, 2) * windows.thickness)
+        return values[:, :2], greatest(values[:, 2])
+
+    def _weights(self, windows: Windows) -> Array:
+        """Return the control points of the weight across each window, by j, channel, window and node."""
+        along = bernstein(windows.progress, self.weights.shape[3] - 1).transpose(1, 0, 2)
+        weights = self.weights[windows.bands] @ along[:, None]
+        return weights.transpose(2, 1, 0, 3) / self.binomials  # type: ignore[no-any-return]
+
+    def _met(self, weights: Array, moments: Array) -> Array:
+        """Return the integrals of some weights by window, channel and node. What underflows in a weight is rounding."""
+        tick()
+        moments, limits = moments * self.binomials, np.finfo(moments.dtype)
+        values: Array = np.einsum("jcwq,jcwq->wcq", weights, moments)
+        values[:, 2] += moments[:, 2].sum(axis=0) * (limits.tiny / limits.eps)
+        return values
 
     def _runs(self, firsts: Array, lasts: Array) -> _Stretches:
         """Return the runs of whole pieces from each first up to each last, joined from runs of 1, 2, 4 and so on."""
@@ -102,7 +133,7 @@ class BernsteinMoments:
             rows = (counts >> level & 1).nonzero()[0]
             runs.moments[:, :, rows], runs.lengths[rows] = runs.at(rows).joined(blocks.at(places[rows]))
             places[rows] += 1 << level
-        return _Stretches(runs.moments[..., None], runs.lengths[:, None])
+        return runs
 
 
 @functools.lru_cache(maxsize=64)

@@ -81,7 +81,8 @@ class Kernel:
         s is the share of the way across a band, t that along it, and `B[j](s) = s**j * (1 - s)**(n - j)`. The change
         of basis is exact, so a weight that vanishes on a side does so term by term. The first channel has the weight.
         The second has its absolute value, to carry a curve's error. The third has the absolute value of each term, to
-        bound the rounding; where the weight changes sign, the second is the same.
+        bound the rounding; where the weight changes sign, the second is the same. If no term is negative, one channel
+        stands for all three.
         """
         shape = self.weights.shape[1], self.degree + 1
         across, along = _to_bernstein(shape[0]).transpose(), _to_bernstein(shape[1])
@@ -94,6 +95,8 @@ class Kernel:
             exact += (across * matrix * along).entries()
         coefficients, exponent = _scaled(exact, self.dtype)
         weights, probes = coefficients.reshape(-1, *shape), _probes(self.degree)
+        if weights.min() >= 0:
+            return weights[:, None], exponent
         values = bernstein(probes, shape[0] - 1).T @ weights @ bernstein(probes, self.degree)
         lowest, highest = values.min(axis=(1, 2), keepdims=True), values.max(axis=(1, 2), keepdims=True)
         signs = (lowest >= -1e-12 * highest) * 1 - (highest <= -1e-12 * lowest)
