@@ -13,6 +13,7 @@ from fubini.formats.places import located
 from fubini.formats.programs.reading import read_program
 from fubini.formats.smtlib import Role, Script
 from fubini.formats.writing import DomainSpelling, write_density, write_smtlib
+from fubini.model.functions import EXP, calls
 from fubini.model.specification import Specification
 from fubini.runtime.files import FilePath, as_path, is_stream, read_text, write_atomically
 
@@ -68,6 +69,10 @@ def _part(prefix: Path, suffixes: tuple[str, ...], required: tuple[str, ...]) ->
     return Path(files[0]) if files else None
 
 
+def _calls_more_than_exp(model: Specification) -> bool:
+    return any(call.function is not EXP for call in calls(model.weight))
+
+
 def write_model(path: FilePath, model: Specification, domain: DomainSpelling) -> None:
     """Write a model in the format that the suffix names. A stream without one gets density JSON."""
     suffix = as_path(path).suffix.lower() or (".json" if is_stream(path) else "")
@@ -76,7 +81,7 @@ def write_model(path: FilePath, model: Specification, domain: DomainSpelling) ->
             raise ModelError(f"domain must be 'wmpy' or 'pywmi', not {domain!r:.60}")
         if suffix not in _DENSITY_SUFFIXES + _SMTLIB_SUFFIXES:
             raise ModelError("the suffix must be .json for density JSON, or .smt2 for SMT-LIB")
-        if model.laws or model.definitions or model.names:
+        if model.laws or model.definitions or model.names or _calls_more_than_exp(model):
             if suffix != ".json":
                 raise ModelError("a program, a network, or a model with categories can be saved only as .json")
             text = write_native(model)

@@ -37,6 +37,7 @@ def from_pysmt(formula: Any, scope: Scope) -> Term:
     def step_of(node: Any) -> Step[Any] | Term:
         name = op_to_str(node.node_type())
         if name == "DIV" and node.get_type().is_int_type():
+            scope.may_round = True
             return Step(integers.DIV, "Div", node.args())
         if name in _OPERATORS:
             return Step(_OPERATORS[name], name.capitalize(), node.args())

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from flint import fmpq
 
 from fubini.errors import ModelError
-from fubini.formats import operators
+from fubini.formats import integers, operators
 from fubini.formats.operators import Operator, Step, apply, pseudo_boolean, unknown_operator
 from fubini.formats.scope import Scope
 from fubini.formats.sharing import fold
@@ -62,6 +62,9 @@ _OPERATORS = {
     "Mul": operators.MULTIPLY,
     "Pow": operators.POWER,
     "exp": operators.EXPONENTIAL,
+    "floor": integers.TO_INT,
+    "ceiling": Operator(lambda args: subtract(ZERO, integers.TO_INT.build([subtract(ZERO, args[0])])), "reals", 1, 1),
+    "Mod": integers.REMAINDER,
     "Abs": operators.ABS,
     "Min": operators.MIN,
     "Max": operators.MAX,
@@ -91,6 +94,7 @@ def _step(scope: Scope, booleans: Container[object], node: _Node) -> Step[_Node]
     if expression.is_Relational and any(type(side).__name__ in _INFINITIES for side in expression.args):
         return _against_infinity(expression)
     if name in _OPERATORS:
+        scope.may_round |= name in ("floor", "ceiling", "Mod")
         on_formulas = _OPERATORS[name].operands == "formulas"
         return Step(_OPERATORS[name], name, [(arg, on_formulas) for arg in expression.args])
     if name in _CONSTRUCTS:

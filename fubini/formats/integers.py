@@ -1,77 +1,42 @@
-"""Integer division and rounding, as SMT-LIB defines them.
+"""Integer division and rounding, as SMT-LIB and Python define them.
 
-A model has no integer variables, so an integer expression is a choice among numbers. An operator is applied to each
-combination of its operands' values, and the result is again such a choice.
+An operator is applied to each combination of its operands' values, and the result is a choice among numbers. Those
+values depend on bounds that a source may state later, so an operator is a call until the whole model has been read.
 """
 
-import operator
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from typing import TypeAlias
+from functools import reduce
 
 from flint import fmpq
 
 from fubini.errors import ModelError
+from fubini.formats.bounds import Range, intersection
 from fubini.formats.operators import Operator
-from fubini.model.arithmetic import as_number, constant, power
+from fubini.formats.programs import scalars
+from fubini.formats.programs.cases import by_cases
+from fubini.formats.programs.facts import Facts
+from fubini.formats.programs.values import Value, as_term, known
+from fubini.model.arithmetic import as_number
 from fubini.model.comparisons import compare
-from fubini.model.logic import conjoin, disjoin, ite, negate
-from fubini.model.printing import show
-from fubini.model.terms import FALSE, TRUE, Add, Ite, Mul, Power, Term, value_arguments
-from fubini.runtime.walk import postorder
-
-MAX_CASES = 10_000  # pairs of values of two operands, each of which becomes a branch
-
-_Cases: TypeAlias = dict[fmpq, Term]
-"""The values of an expression, each with the condition under which it takes that value."""
+from fubini.model.functions import Function, calls
+from fubini.model.logic import signed
+from fubini.model.rewriting import factorize, transform
+from fubini.model.terms import Atom, Call, Term
+from fubini.model.variables import Integer, Real, Variables
 
 
-def _cases(spelling: str, expression: Term) -> _Cases:
-    cases: dict[Term, _Cases] = {}
-    for term in postorder([expression], value_arguments):
-        parts = [cases[arg] for arg in value_arguments(term)]
-        if type(term) is Ite:
-            guarded = zip((term.args[0], negate(term.args[0])), parts)
-            cases[term] = _merged([(v, conjoin((guard, c))) for guard, part in guarded for v, c in part.items()])
-        elif type(term) is Power:
-            powers = [(power(constant(v), term.exponent), c) for v, c in parts[0].items()]
-            cases[term] = _merged([(_number(spelling, v), c) for v, c in powers])
-        elif isinstance(term, Add | Mul):
-            cases[term] = reduce(partial(_paired, spelling, operator.add if type(term) is Add else operator.mul), parts)
-        else:
-            cases[term] = {_number(spelling, term): TRUE}
-    return cases[expression]
+class _Rounding(Function):
+    """An operator whose result is a choice among numbers, so that a constraint can take it."""
 
+    degree = 1
 
-def _number(spelling: str, term: Term) -> fmpq:
-    number = as_number(term)
-    if number is None:
-        raise ModelError(f"'{spelling}' is supported on numbers and on choices among them, not on `{show(term, 60)}`")
-    return number
+    def __init__(self, name: str, result: Callable[..., Value]) -> None:
+        self.name, self.result = name, result
 
-
-def _paired(spelling: str, function: Callable[[fmpq, fmpq], fmpq], left: _Cases, right: _Cases) -> _Cases:
-    if len(left) * len(right) > MAX_CASES:
-        raise ModelError(f"the operands of '{spelling}' are above the limit of {MAX_CASES:,} cases")
-    pairs = [(a, b, conjoin((c, d))) for a, c in left.items() for b, d in right.items()]
-    return _merged([(function(a, b), condition) for a, b, condition in pairs if condition is not FALSE])
-
-
-def _merged(cases: Sequence[tuple[fmpq, Term]]) -> _Cases:
-    conditions = defaultdict(list)
-    for value, condition in cases:
-        if condition is not FALSE:
-            conditions[value].append(condition)
-    return {value: disjoin(alternatives) for value, alternatives in conditions.items()}
-
-
-def _choice(cases: _Cases) -> Term:
-    *others, (last, _) = cases.items()
-    result: Term = constant(last)
-    for value, condition in reversed(others):
-        result = ite(condition, constant(value), result)
-    return result
+    def __call__(self, *args: Term) -> Term:
+        if all(as_number(arg) is not None for arg in args):
+            return as_term(self.result(Facts(), *map(known, args)))
+        return super().__call__(*args)
 
 
 def _division(spelling: str, result: Callable[[fmpq, fmpq], fmpq]) -> Operator:
@@ -82,10 +47,13 @@ def _division(spelling: str, result: Callable[[fmpq, fmpq], fmpq]) -> Operator:
             raise ModelError(f"division by zero in '{spelling}'")
         return result(dividend, divisor)
 
-    def build(args: Sequence[Term]) -> Term:
-        return _choice(reduce(partial(_paired, spelling, checked), [_cases(spelling, arg) for arg in args]))
+    what = f"an operand of '{spelling}'"
+    return _binary(spelling, lambda facts, *operands: by_cases(facts, list(map(as_term, operands)), checked, what))
 
-    return Operator(build, "reals", 2)
+
+def _binary(spelling: str, result: Callable[..., Value]) -> Operator:
+    function = _Rounding(spelling, result)
+    return Operator(lambda args: reduce(function, args), "reals", 2)
 
 
 def _modulo(dividend: fmpq, divisor: fmpq) -> fmpq:
@@ -93,12 +61,52 @@ def _modulo(dividend: fmpq, divisor: fmpq) -> fmpq:
     return fmpq(dividend.p % abs(divisor.p))
 
 
-def _floor(spelling: str, expression: Term) -> Term:
-    return _choice(_merged([(fmpq(value.floor()), c) for value, c in _cases(spelling, expression).items()]))
-
+_FLOOR = _Rounding("to_int", scalars.floor)
 
 DIV = _division("div", lambda a, b: (a - _modulo(a, b)) / b)
 MOD = _division("mod", _modulo)._replace(most=2)
 REM = _division("rem", lambda a, b: _modulo(a, b) if b > 0 else -_modulo(a, b))._replace(most=2)  # Z3's own
-TO_INT = Operator(lambda args: _floor("to_int", args[0]), "reals", 1, 1)
-IS_INT = Operator(lambda args: compare(args[0], "==", _floor("is_int", args[0])), "reals", 1, 1)
+TO_INT = Operator(lambda args: _FLOOR(*args), "reals", 1, 1)
+IS_INT = Operator(lambda args: compare(args[0], "==", _FLOOR(*args)), "reals", 1, 1)
+FLOOR_QUOTIENT, REMAINDER = _binary("//", scalars.floor_quotient), _binary("%", scalars.remainder)
+
+
+def worked_out(terms: Sequence[Term], support: Term, variables: Variables) -> Sequence[Term]:
+    """Return some terms with these operators applied. They are right wherever the support and the bounds hold."""
+    if not _has_rounding(*terms):
+        return terms
+    facts = Facts()
+    facts.observed = [factor for factor in factorize([support]) if not _has_rounding(factor)]
+    for name, variable in narrowed(variables, support, (Integer, Real)).items():
+        facts.add_variable(name, variable)
+
+    def applied(term: Term) -> Term:
+        is_rounding = type(term) is Call and type(term.function) is _Rounding
+        return as_term(term.function.result(facts, *map(known, term.args))) if is_rounding else term  # type: ignore[attr-defined]
+
+    return transform(terms, applied)
+
+
+def _has_rounding(*terms: Term) -> bool:
+    return any(type(call.function) is _Rounding for call in calls(*terms))
+
+
+def narrowed(variables: Variables, support: Term, kinds: tuple[type, ...] = (Integer,)) -> Variables:
+    """Return the variables, those of some kinds with the bounds that conjuncts on one variable give."""
+    result = dict(variables)
+    for atom, holds in map(signed, factorize([support])):
+        if type(atom) is Atom and len(atom.form) == 1 and type(variable := result[atom.form[0][0]]) in kinds:
+            low, high = intersection(variable, _range(atom, holds, type(variable) is Integer))  # type: ignore[arg-type]
+            if low is None or high is None or low <= high:
+                result[atom.form[0][0]] = (Integer if type(variable) is Integer else Real)(low, high)
+    return result
+
+
+def _range(atom: Atom, holds: bool, is_whole: bool) -> Range:
+    below = above = atom.bound
+    if is_whole:
+        below = fmpq(atom.bound.ceil() - 1 if atom.relation == "<" else atom.bound.floor())
+        above = below + 1
+    if atom.relation == "==":
+        return (below, below) if holds and is_whole else (None, None)
+    return (None, below) if holds else (above, None)

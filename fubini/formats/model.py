@@ -11,6 +11,7 @@ from fubini.errors import ModelError
 from fubini.formats.bounds import intersection, interval, whole_interval
 from fubini.formats.categories import declared
 from fubini.formats.files import read_model, write_model
+from fubini.formats.integers import worked_out
 from fubini.formats.places import located
 from fubini.formats.programs.queries import QueryReader, random_columns
 from fubini.formats.programs.reading import read_program
@@ -71,6 +72,8 @@ class Model(Specification):
         signs = [constraint(name, signs) for name, signs in scope.signs.items()]
         self.support, self.weight = conjoin(constraints + signs), shared(multiply(factors))
         self.variables = scope.variables(ranges)
+        if scope.may_round:
+            self.support, self.weight = worked_out([self.support, self.weight], self.support, self.variables)
         self.laws, self.definitions, self.names = {}, {}, dict(scope.categories)
         self.over = self._integrated(over)
         asked = [] if queries is None else _numbered("queries", queries)
@@ -167,7 +170,7 @@ class Model(Specification):
             check_assumed(
                 scope.signs, [self.support, self.weight], self.bounds, self.reals if self.over is None else self.over
             )
-        return term
+        return worked_out([term], self.support, self.variables)[0] if scope.may_round else term
 
     def _query(self, place: str, source: object) -> Term:
         with located(place):

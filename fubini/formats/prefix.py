@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, ClassVar
 
 from flint import fmpq
@@ -25,6 +25,9 @@ class Notation(ABC):
 
     symbols: ClassVar[dict[Any, str]]
 
+    def __init__(self, integers: Collection[str]) -> None:
+        self.integers = frozenset(integers)
+
     def layout(self, term: Term) -> Layout:
         """Return the text of a term around its subterms."""
         match term:
@@ -42,6 +45,8 @@ class Notation(ABC):
                 return self.power(term.args[0], term.exponent)
             case terms.Xor():
                 return self.xor(*term.args)
+            case terms.Call():
+                return _list(term.function.name, term.args)
         return _list(self.symbols[type(term)], term.args)
 
     def power(self, base: str | Term, exponent: int) -> Layout:
@@ -54,7 +59,7 @@ class Notation(ABC):
     def _summand(self, monomial: terms.Monomial, coefficient: fmpq) -> str:
         factors = [] if monomial and coefficient == 1 else [self.number(coefficient)]
         for name, k in monomial:
-            variable = self.variable(name, "real")
+            variable = self.variable(name, "int" if name in self.integers else "real")
             factors.append(variable if k == 1 else "".join(map(str, self.power(variable, k))))
         return _joined("*", factors)
 
@@ -106,7 +111,7 @@ class SmtNotation(Notation):
         return "true" if value else "false"
 
     def variable(self, name: str, kind: str) -> str:
-        return smt_symbol(name)
+        return f"(to_real {smt_symbol(name)})" if kind == "int" else smt_symbol(name)
 
     def number(self, value: fmpq) -> str:
         if value < 0:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 from fubini.errors import ModelError
-from fubini.formats import operators
+from fubini.formats import integers, operators
 from fubini.formats.categories import check_labels, same_text
 from fubini.formats.operators import Operator, Step, apply, unknown_operator
 from fubini.formats.python_syntax import Syntax
@@ -34,6 +34,8 @@ _OPERATORS: dict[type, tuple[Operator, str]] = {
     ast.Add: (operators.ADD, "+"),
     ast.Mult: (operators.MULTIPLY, "*"),
     ast.Pow: (operators.POWER, "**"),
+    ast.FloorDiv: (integers.FLOOR_QUOTIENT, "//"),
+    ast.Mod: (integers.REMAINDER, "%"),
     ast.UAdd: (operators.IDENTITY, "+"),
     ast.USub: (operators.MINUS, "-"),
     ast.Sub: (operators.MINUS, "-"),
@@ -80,6 +82,7 @@ class Expression:
             step = self.steps[node]
             try:
                 if isinstance(step, Step):
+                    scope.may_round |= step.spelling in ("//", "%")
                     args = [values[arg] for arg in step.operands]
                     has_text = (scope.categories or self.has_labels) and not all(isinstance(x, Term) for x in args)
                     values[node] = _on_text(step, args) if has_text else apply(step.operator, step.spelling, args)

@@ -23,6 +23,7 @@ class Scope:
     def __init__(self, *, is_open: bool = False) -> None:
         self.kinds: dict[str, Kind] = {}
         self.is_open = is_open
+        self.may_round = False  # whether the terms so far need `integers.worked_out`
         self.categories: dict[str, Term | Category] = {}  # what each stands for, in terms of its integer
         self.signs: dict[str, frozenset[int]] = {}  # that the sympy symbols met so far assume
         self.dummies: dict[str, int] = {}  # which sympy `Dummy` has each name
@@ -55,8 +56,7 @@ class Scope:
 
     def value(self, name: str, kind: Kind | None = None) -> Term | Category:
         """As `variable`, but a category is its value and not the integer that counts it."""
-        variable = self.variable(name, kind)
-        return self.categories.get(name, variable)
+        return self.categories.get(name) or self.variable(name, kind)
 
     def term(self, name: str, kind: Kind | None = None) -> Term:
         """As `value`, for a source that has no strings."""

@@ -3,6 +3,7 @@
 from typing import Literal, TypeAlias
 
 from fubini.errors import ModelError
+from fubini.formats.integers import narrowed, worked_out
 from fubini.formats.places import line_and_column
 from fubini.formats.scope import Kind, Scope, suggestion, unsupported_type
 from fubini.formats.sexpressions import Group, pairs, parse, symbol
@@ -41,10 +42,12 @@ class Script:
         self.weight: Term | None = None
         self.queries: list[Term] = []
         self.defined: list[str] = []
+        self.may_round = False
 
     def read(self, text: str, role: Role = "support") -> None:
         """Add the commands of one file."""
         reader, asserted = TermReader(Scope()), list[Term]()
+        self.may_round |= any(word in text for word in ("div", "mod", "rem", "_int"))
         for command in parse(text):
             if command == ["exit"]:
                 break
@@ -59,12 +62,17 @@ class Script:
             self.queries.append(conjoin(asserted))
 
     def specification(self) -> Specification:
-        """Return the model. SMT-LIB has no bounds apart from its constraints."""
+        """Return the model. SMT-LIB has no bounds apart from its constraints, which give the integers theirs."""
         support, weight, reals = conjoin(self.constraints), self.weight or ONE, self.scope.names("real")
         check_factors(support, weight, *self.queries)
         defined = set(self.defined)
         over = tuple([name for name in reals if name not in defined]) if defined else None
-        return Specification(support, weight, self.scope.variables({}), over, tuple(self.queries))
+        variables = self.scope.variables({})
+        if self.scope.names("integer"):
+            variables = narrowed(variables, support)
+        terms = [support, weight, *self.queries]
+        support, weight, *queries = worked_out(terms, support, variables) if self.may_round else terms
+        return Specification(support, weight, variables, over, tuple(queries))
 
     def _run(self, command: Group, reader: TermReader, role: Role, asserted: list[Term]) -> None:
         match command:

@@ -31,7 +31,7 @@ def write_density(model: Specification, domain: DomainSpelling) -> str:
         if re.search(r"[\s()]", name):
             raise ModelError(f"density JSON cannot spell the name {name!r}: save as .smt2, or rename the variable")
     terms = [conjoin(_constraints(model)), model.weight, *model.queries]
-    layouts = _layouts(terms, DensityNotation())
+    layouts = _layouts(terms, DensityNotation(model.integers))
     if _length(terms, layouts) > MAX_TEXT_BYTES:
         raise ModelError(
             f"with its shared subterms written out, the file would be above the limit of {MAX_TEXT_BYTES >> 20} MiB: "
@@ -47,14 +47,15 @@ def write_density(model: Specification, domain: DomainSpelling) -> str:
 
 def write_smtlib(model: Specification) -> str:
     """Return the text of an SMT-LIB script."""
-    lines = [f"(declare-fun {smt_symbol(name)} () Real)" for name in model.bounds]
+    sorts = dict.fromkeys(model.bounds, "Real") | dict.fromkeys(model.integers, "Int")
+    lines = [f"(declare-fun {smt_symbol(name)} () {sort})" for name, sort in sorts.items()]
     lines += [f"(declare-fun {smt_symbol(name)} () Bool)" for name in model.booleans]
     integrated = model.bounds.keys() if model.over is None else set(model.over)
-    lines += [f"(set-info :defined {smt_symbol(name)})" for name in model.bounds if name not in integrated]
+    lines += [f"(set-info :defined {smt_symbol(name)})" for name in model.reals if name not in integrated]
     commands = [("assert", term) for term in _constraints(model)]
     commands += [("weight", model.weight), *[("query", query) for query in model.queries]]
     terms = [term for _, term in commands]
-    layouts = _layouts(terms, SmtNotation())
+    layouts = _layouts(terms, SmtNotation(model.integers))
     if _length(terms, layouts) > _SHARE_ABOVE:
         prefix = _unused_prefix([*model.bounds, *model.booleans])
         for number, term in enumerate(_repeated(terms, layouts)):
@@ -92,6 +93,7 @@ def _length(terms: Sequence[Term], layouts: dict[Term, Layout]) -> int:
 
 def _domain(model: Specification, spelling: DomainSpelling) -> str:
     types = {**dict.fromkeys(model.bounds, "real"), **dict.fromkeys(model.booleans, "bool")}
+    types |= dict.fromkeys(model.integers, "int")
     ranges = _ranges(model.bounds)
     if spelling == "wmpy":
         rows = [f'[{json.dumps(name)}, "{kind}", {ranges.get(name, "null")}]' for name, kind in types.items()]

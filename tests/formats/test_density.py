@@ -89,7 +89,7 @@ def test_deep_nesting(load):
         ({"weights": 1}, "weights: expected an expression"),
         ({"queries": [A, "(var bool c)"]}, r"queries\[1\]: unknown variable 'c'"),
         ({"queries": A}, "queries: expected a list"),
-        ({"domain": [["count", "int", [0, 5]]]}, "'count' is an integer"),
+        ({"domain": [["count", "int", [0.2, 0.8]]]}, "no whole number.*'count'"),
         ({"domain": [["depth", "real", [5, 1]]]}, "lower bound of 'depth'"),
         ({"domain": [["x", "real", [0, float("nan")]]]}, "'x'.*NaN"),
         ({"domain": DOMAIN * 2}, "'x' is declared twice"),

@@ -8,8 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fubini.errors import ModelError
-from fubini.formats.model import Model, read
+from fubini.formats.model import Model, program, read
+from fubini.formats.native import read_native, write_native
+from tests.formats.test_bif import NETWORK
+from tests.formats.test_program_meaning import INPUTS, SNIPPETS
 from tests.points import POINTS, value_at
+from tests.simulation import random_case
 
 STRING = "(abs(x - 1) ** 2 if a ^ (0 < y <= 1e-1) or not var('b') == a else max([x, -y / 3])) * 2.5 # note"
 FORMULA = "(& (var bool a) (~ (<= (- (var real x)) (^ (const real 2) (const int 3)))))"
@@ -57,6 +61,25 @@ def test_damaged_input(sample, tmp_path):
         assert model.expression(str(model.weight)) and model.formula(str(model.support))
 
     load(sample)
+    check()
+
+
+@pytest.mark.parametrize("suffix", [".ppl", ".bif", ".json"])
+def test_damaged_programs_and_networks(suffix, tmp_path):
+    programs = [INPUTS + snippet for snippet in SNIPPETS] + [random_case(seed, 5, 1).text for seed in range(10)]
+    saved = [write_native(program(text)) for text in programs[30::4]] if suffix == ".json" else []
+    samples = {".ppl": programs, ".bif": [NETWORK], ".json": saved}[suffix]
+
+    @settings(max_examples=300, derandomize=True, deadline=None, database=None)
+    @given(st.sampled_from(samples).flatmap(damaged))
+    def check(text):
+        (path := tmp_path / f"model{suffix}").write_bytes(text.encode(errors="surrogatepass"))
+        try:
+            model = read(path)
+        except ModelError:
+            return
+        assert read_native(write_native(model)).variables == model.variables
+
     check()
 
 

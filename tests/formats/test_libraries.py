@@ -43,7 +43,7 @@ def test_a_deep_pysmt_sum(symbols):
 def test_pysmt_errors(symbols):
     x, y, _, _ = symbols
     for support, message in [
-        (smt.Symbol("count", smt.INT) <= 3, "'count' is an integer"),
+        (smt.BVULE(smt.Symbol("bits", smt.BVType(8)), smt.BV(3, 8)), "unsupported operator"),
         (smt.Exists([x], x <= y), "quantifier 'exists'"),
         (x * y <= 1, "non-linear"),
     ]:
@@ -71,11 +71,11 @@ def test_sympy():
 def test_sympy_errors():
     x = sp.Symbol("x")
     for weight, message in [
-        (sp.exp(x), "'exp' is not a polynomial"),
+        (sp.log(x), "'log' is not a polynomial"),
         (1 / x, "not a polynomial"),
         (sp.pi * x, "pi is not a rational number"),
         (sp.Piecewise((x, x > 0)), "undefined"),
-        (sp.Symbol("count", integer=True), "'count' is an integer"),
+        (sp.exp(x**3), "degree 2 at most"),
         (sp.Integral(x, x), "Integral"),
         (sp.Symbol("z", imaginary=True), "'z' is assumed not to be real"),
         (sp.IndexedBase("v")[x], r"indices of v\[x\] must be numbers"),

@@ -91,7 +91,7 @@ def test_decimals_are_printed_exactly_or_not_at_all():
         ({"support": 1}, "support.*formula"),
         ({"support": None}, "support.*formula"),
         ({"weight": "x > 0"}, "weight.*Boolean"),
-        ({"weight": [1]}, "weight.*number"),
+        ({"weight": [[1]]}, "weight.*number"),
         ({"weight": "speed", "over": ["sped"]}, "over.*'sped'.*did you mean 'speed'"),
         ({"support": "b", "over": ["b"]}, "over.*'b' is Boolean"),
         ({"over": [1]}, "over.*names"),

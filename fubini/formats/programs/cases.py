@@ -1,5 +1,6 @@
 """Functions of discrete values, worked out for each value that they can have."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,13 +12,14 @@ from fubini.formats.programs.merging import merge
 from fubini.formats.programs.values import Value, as_term, known
 from fubini.model.arithmetic import as_number, constant, of_variables, real
 from fubini.model.comparisons import compare
-from fubini.model.logic import ite
+from fubini.model.logic import disjoin, ite
 from fubini.model.rewriting import map_values, rebuild, substitute
 from fubini.model.terms import FALSE, TRUE, Ite, Polynomial, Term, own_reals, shared, value_arguments
 from fubini.model.variables import is_infinite
 from fubini.runtime.walk import Recursion, in_groups, postorder, run
 
 MAX_CASES = 20_000
+_FEW = 1_000  # whole values, which are all tried even if most cannot arise
 
 _Terms = tuple[Term, ...]
 
@@ -30,14 +32,20 @@ class _Outcome(NamedTuple):
     error: ModelError | None = None
 
 
-def by_cases(facts: Facts, terms: Sequence[Term], function: Callable[..., Value], what: str) -> Value:
+def by_cases(
+    facts: Facts, terms: Sequence[Term], function: Callable[..., Value], what: str, *, may_cancel: bool = False
+) -> Value:
     """Return a function of some numbers at some discrete expressions, which `what` names in errors.
 
     The function may raise `ModelError` for numbers that cannot arise. Those get the value of a neighbouring case.
+    An expression may have reals only if it `may_cancel`, and then they must cancel in every case.
     """
     numbers = list(map(as_number, terms))
     if all(number is not None for number in numbers):
         return function(*numbers)
+    for term in () if may_cancel else terms:
+        if facts.kind(term).is_continuous:
+            raise not_discrete(what, term)
     outcome = run(_Splitter(facts, function, what).outcome(tuple(map(shared, terms))))
     if outcome.error and (outcome.fails is TRUE or facts.can_hold(outcome.fails)):
         raise outcome.error
@@ -67,7 +75,7 @@ class _Splitter:
             except ModelError as error:
                 return _Outcome(None, TRUE, error)
         first, kinds = random[0], self.facts.kinds
-        if len(random) == 1 and type(first) is not Ite and self.facts.kind(first).is_whole:
+        if len(random) == 1 and self.facts.kind(first).is_whole and not _only_chooses(self.facts, first):
             return (yield self._each_value(first, lambda value: tuple([value if t is first else t for t in terms])))
         parts = list(postorder([first], lambda term: () if type(term) is Ite else term.args))
         if conditions := [part.args[0] for part in parts if type(part) is Ite]:
@@ -95,6 +103,14 @@ class _Splitter:
         return in_groups(outcomes, join)[1]  # type: ignore[no-any-return]
 
 
+def _only_chooses(facts: Facts, term: Term) -> bool:
+    """Tell whether an expression has few values for its range, as a choice among numbers or a multiple has."""
+    if type(term) is Polynomial:
+        return len(list(own_reals(term))) == 1
+    low, high = facts.range(term)
+    return facts.kind(term).is_stepped or bool(_FEW < high - low < MAX_CASES**2)
+
+
 def _joined(condition: Term, then: _Outcome, otherwise: _Outcome) -> _Outcome:
     if then.fails is TRUE or otherwise.fails is TRUE:
         value = otherwise.value if then.fails is TRUE else then.value
@@ -115,13 +131,30 @@ def _assumed(expression: Term, condition: Term, branch: int) -> Term:
 
 
 def whole_values(facts: Facts, expression: Term, what: str) -> range:
-    """Return the whole numbers from the floor of an expression's least value to that of its greatest."""
+    """Return the whole numbers from the floor of an expression's least value to that of its greatest.
+
+    Where interval arithmetic gives too many, only those that the present path and the observations allow are left.
+    """
     low, high = facts.range(expression)
-    if is_infinite(low) or is_infinite(high):
-        raise ModelError(f"{what} must be bounded, unlike this one{of_variables(expression)}: limit it by min or clip")
-    if high - low > MAX_CASES:
-        raise _too_many(what)
-    return range(int(low.floor()), int(high.floor()) + 1)
+    first, last = int(low.floor()), int(high.floor())
+    if last - first > MAX_CASES:
+        anchor = first if not is_infinite(low) else last if not is_infinite(high) else 0
+        first = max(first, anchor - MAX_CASES)
+        last = min(last, anchor + MAX_CASES)
+        if facts.can_hold(
+            disjoin([compare(expression, "<", constant(first)), compare(expression, ">=", constant(last + 1))])
+        ):
+            if is_infinite(low) or is_infinite(high):
+                raise ModelError(
+                    f"{what} must be bounded, unlike this one{of_variables(expression)}: limit it by min or clip"
+                )
+            raise _too_many(what)
+        values = range(first, last + 1)
+        first += bisect_left(values, True, key=lambda k: facts.can_hold(compare(expression, "<", constant(k + 1))))
+        last = values.start + bisect_left(
+            values, True, key=lambda k: not facts.can_hold(compare(expression, ">=", constant(k + 1)))
+        )
+    return range(min(first, last), last + 1)
 
 
 def _too_many(what: str) -> ModelError:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fubini.errors import ModelError
+from fubini.formats.programs.estimators import as_estimator, is_estimator
 from fubini.formats.programs.indexing import dict_key
 from fubini.formats.programs.values import Value, array
 from fubini.model.numbers import rational
@@ -25,6 +26,8 @@ def as_value(data: object, depth: int = 0) -> Value:
         return (tuple if isinstance(data, tuple) else list)([as_value(item, depth + 1) for item in data])
     if isinstance(data, Mapping):
         return {dict_key(as_value(key, depth + 1)): as_value(item, depth + 1) for key, item in data.items()}
+    if is_estimator(data):
+        return as_estimator(data)
     if hasattr(data, "__array__") and not isinstance(data, np.generic):
         whole = np.asarray(data)
         items = [as_value(item, depth + 1) for item in whole.flat]

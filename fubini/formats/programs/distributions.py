@@ -171,7 +171,7 @@ def _whole(record: Record, value: Value, what: str) -> Term:
 
 def _between(record: Record, family: Family, start: Term, ends: list[Term], rule: str) -> Distribution:
     """Return a distribution whose parameters are the distances from a start to some ends, which must be in order."""
-    irregular = []
+    irregular: list[object] = [end for end in (start, *ends) if not record.kind(end).is_stepped]
 
     def checked(*distances: fmpq) -> tuple[fmpq, ...]:
         is_valid = [NOUGHT, *distances] == sorted([NOUGHT, *distances])
@@ -182,7 +182,9 @@ def _between(record: Record, family: Family, start: Term, ends: list[Term], rule
         return distances
 
     what = f"the width of {family.name}"
-    distances = list(map(as_term, by_cases(record, [subtract(end, start) for end in ends], checked, what)))
+    distances = list(
+        map(as_term, by_cases(record, [subtract(end, start) for end in ends], checked, what, may_cancel=True))
+    )
 
     def law(x: Term) -> Term:
         z = subtract(x, start)

@@ -80,6 +80,7 @@ def draw(record: Record, name: str, args: list[Value], keywords: Frame) -> Value
         values = each(record, one, *parameters, shape=as_shape(record, fmpq(most)))
         return array([maybe(scalars.relation(record, size, ">", fmpq(k)), value) for k, value in enumerate(values)])
     result = each(record, one, *parameters, shape=None if size is None else as_shape(record, size))
+    record.bare_name = None
     return as_array(record, result.tolist()) if name == "choice" and size is not None and size != () else result
 
 

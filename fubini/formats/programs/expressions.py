@@ -12,13 +12,14 @@ from fubini.formats.categories import check_labels
 from fubini.formats.programs import scalars
 from fubini.formats.programs.arrays import each, elements, operate
 from fubini.formats.programs.facts import MAX_STEPS, too_long
-from fubini.formats.programs.indexing import contains, dict_key, item, store, usable
+from fubini.formats.programs.indexing import contains, dict_key, is_random, item, possible_keys, store, usable
 from fubini.formats.programs.merging import merge
 from fubini.formats.programs.methods import attribute, builtin, known_words
 from fubini.formats.programs.record import Record
 from fubini.formats.programs.syntax import COMPARISONS, OPERATORS, unsupported
 from fubini.formats.programs.values import (
     ABSENT,
+    SEQUENCES,
     UNASSIGNED,
     Frame,
     Function,
@@ -44,6 +45,11 @@ from fubini.runtime.walk import Recursion
 def done(value: Value = None) -> Recursion[Value]:
     """Return a `Recursion` that only gives a value."""
     return value
+    yield
+
+
+def _deferred(function: Callable[[Value], Value], argument: Value) -> Recursion[Value]:
+    return function(argument)
     yield
 
 
@@ -112,13 +118,39 @@ class Expressions:
         if type(target) is ast.Name:
             self.bind(target.id, value)
         elif type(target) is ast.Subscript:
-            container, key = yield self.evaluate_all([target.value, target.slice])
-            store(self.record, container, key, value)
+            containers, key = (yield self.containers(target.value)), (yield self.evaluate(target.slice))
+            yield self.in_each(containers, lambda container: store(self.record, container, key, value))
         elif isinstance(target, ast.Tuple | ast.List):
             for part, share in zip(target.elts, _unpacked(target.elts, value)):
                 yield self.assign(part.value if type(part) is ast.Starred else part, share)
         else:
             raise unsupported(target)
+
+    def containers(self, node: ast.expr) -> Recursion[list[tuple[Term, Value]]]:
+        """Return what an expression like `rows[k]` may be, each after its formula. Its value would be only a copy."""
+        if type(node) is not ast.Subscript:
+            return [(TRUE, (yield self.evaluate(node)))]
+        outer, key = (yield self.containers(node.value)), (yield self.evaluate(node.slice))
+        found = []
+        for where, container in outer:
+            self.record.path += [where] * (where is not TRUE)
+            is_choice = is_random(key) and type(container) in (*SEQUENCES, dict)
+            for condition, place in possible_keys(self.record, container, key) if is_choice else [(TRUE, key)]:
+                self.record.spend()
+                if (
+                    type(container) is not dict
+                    or not is_choice
+                    or place in container
+                    or self.record.can_hold(condition)
+                ):
+                    found.append((conjoin([where, condition]), item(self.record, container, place)))
+            del self.record.path[len(self.record.path) - (where is not TRUE) :]
+        return found
+
+    def in_each(self, containers: list[tuple[Term, Value]], change: Callable[[Value], Value]) -> Recursion[None]:
+        """Change each of some `containers` where it is the one that is meant."""
+        for condition, container in containers:
+            yield self.either(condition, _deferred(change, container), done())
 
     def either(self, condition: Term, then: Recursion[Value], otherwise: Recursion[Value]) -> Recursion[Value]:
         """Run one of two branches, or both if the condition is random. Return the merged result."""
@@ -128,15 +160,20 @@ class Expressions:
             return (yield otherwise)
         return self.record.chosen(condition, *(yield self.record.fork(condition, then, otherwise)))
 
-    def loop(self, iterable: Value, body: Callable[[Value], Recursion[Value]]) -> Recursion[None]:
-        """Run a body for each element, where it exists, until it returns True."""
+    def loop(
+        self, iterable: Value, body: Callable[[Value], Recursion[Value]], current: Callable[[int], Value] | None = None
+    ) -> Recursion[None]:
+        """Run a body for each element, where it exists, until it returns True.
+
+        `current` gives the element at a place as it is by then, if the body may have changed it.
+        """
         items, outer = elements(iterable), self._passes
         self._passes *= max(len(items), 1)
         if self._passes > 100 * MAX_STEPS:  # inner loops may get shorter, but hardly by that much
             raise too_long()
-        for element in items:
+        for place, element in enumerate(items):
             self.record.spend()
-            present, value = split(element)
+            present, value = split(current(place) if current else element)
             if (yield body(value) if present is TRUE else self.either(present, body(value), done())) is True:
                 break
         self._passes = outer

@@ -1,6 +1,5 @@
 """What is known about the terms of a program: their ranges, their kinds, and which cases can arise."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from flint import fmpq
@@ -9,7 +8,7 @@ from fubini.errors import ModelError
 from fubini.formats.operators import extreme_of
 from fubini.geometry.smt import is_satisfiable
 from fubini.model import terms
-from fubini.model.arithmetic import constant, real
+from fubini.model.arithmetic import constant, linear, real
 from fubini.model.comparisons import compare
 from fubini.model.logic import conjoin, disjoin, negate
 from fubini.model.ranges import wide_range
@@ -127,39 +126,41 @@ class Facts:
             return False
         if formula is TRUE and not self.path:
             return True
-        formulas = [formula, *self.path]
-        return all(is_satisfiable(*stated, *self._about(stated)) for stated in self._stages(formulas))
+        stated = [formula, *self.path]
+        if not is_satisfiable(*stated, *self._about(stated, is_deep=False)):  # which costs no more as a chain grows
+            return False
+        stated += self.observed
+        return is_satisfiable(*stated, *self._about(stated, is_deep=True))
 
-    def _stages(self, formulas: list[Term]) -> Iterable[list[Term]]:
-        yield formulas
-        if self.observed:
-            yield formulas + self.observed
-
-    def _about(self, formulas: list[Term]) -> list[Term]:
-        """Return the bounds, the definitions and the supports of all that some formulas depend on."""
+    def _about(self, formulas: list[Term], *, is_deep: bool) -> list[Term]:
+        """Return the bounds of the names in some formulas; if deep, with the definitions and supports behind them."""
         facts: dict[str, Term] = {}
 
         def below(term: Term) -> list[Term]:
             names = [name for name in own_reals(term) if name not in facts]
-            facts.update({name: self._fact(name) for name in names})
+            facts.update({name: self._origin(name) if is_deep else TRUE for name in names})
             return [*term.args, *[facts[name] for name in names]]
 
-        atoms = [term for term in postorder(formulas, below) if type(term) is terms.Atom and len(term.form) == 1]
-        gaps = [_gap(name, int(atom.bound.floor())) for atom in atoms if self.kinds[name := atom.form[0][0]].is_whole]
-        return [*facts.values(), *gaps]
+        atoms = [term for term in postorder(formulas, below) if type(term) is terms.Atom]
+        gaps = [_gap(atom.form, int(atom.bound.floor())) for atom in atoms if self.kind(linear(atom.form)).is_whole]
+        return [*facts.values(), *gaps, *map(self._bounds, facts)]
 
-    def _fact(self, name: str) -> Term:
+    def _origin(self, name: str) -> Term:
         if name in self.definitions:
             return compare(real(name), "==", self.definitions[name])
-        low, high = self.box[name]
+        return _support(self.latest_laws[name]) if name in self.latest_laws else TRUE
+
+    def _bounds(self, name: str) -> Term:
+        (low, high), is_whole = self.box[name], self.kinds[name].is_whole
+        signs = (
+            (">", "<") if name in self.latest_laws and not is_whole else (">=", "<=")
+        )  # a density has no mass at an end
         facts = [
-            compare(real(name), sign, constant(end))
-            for sign, end in ((">=", low), ("<=", high))
-            if not is_infinite(end)
+            compare(real(name), sign, constant(end)) for sign, end in zip(signs, (low, high)) if not is_infinite(end)
         ]
-        if self.kinds[name].is_whole and high - low < _MAX_LISTED:
-            facts += [_gap(name, value) for value in range(int(low), int(high))]
-        return conjoin([*facts, _support(self.latest_laws[name])] if name in self.latest_laws else facts)
+        if is_whole and high - low < _MAX_LISTED:
+            facts += [_gap(((name, 1),), value) for value in range(int(low), int(high))]
+        return conjoin(facts)
 
 
 def too_long() -> ModelError:
@@ -197,10 +198,9 @@ def _sum_range(parts: list[Interval]) -> Interval:
     )
 
 
-def _gap(name: str, below: int) -> Term:
-    """Return that an integer does not lie strictly between a whole number and the next."""
-    end = fmpq(below)
-    return disjoin([compare(real(name), "<=", constant(end)), compare(real(name), ">=", constant(end + 1))])
+def _gap(form: terms.Form, below: int) -> Term:
+    """Return that a sum of integers does not lie strictly between a whole number and the next."""
+    return disjoin([compare(linear(form), "<=", constant(below)), compare(linear(form), ">=", constant(below + 1))])
 
 
 def _support(law: Term) -> Term:

@@ -12,6 +12,7 @@ from fubini.formats.programs.cases import by_cases
 from fubini.formats.programs.merging import key_of, merge
 from fubini.formats.programs.record import Record
 from fubini.formats.programs.values import (
+    ABSENT,
     NOUGHT,
     SEQUENCES,
     Maybe,
@@ -28,11 +29,11 @@ from fubini.formats.programs.values import (
     split,
 )
 from fubini.formats.scope import suggestion
-from fubini.model.arithmetic import constant
 from fubini.model.cases import Category
-from fubini.model.comparisons import compare
 from fubini.model.logic import conjoin, disjoin, negate
 from fubini.model.terms import Term
+
+_WHOLE_SLICES = slice(None), slice(None, None, fmpq(-1))
 
 
 def usable(record: Record, value: Value, what: str) -> Value:
@@ -103,20 +104,9 @@ def item(record: Record, container: Value, key: Value) -> Value:
         met.append(_known_item(record, container, known_key))
         return met[-1]
 
-    result = over_keys(record, _clipped(record, container, key), at)
+    result = over_keys(record, key, at)
     record.journal.note_copy(result, met)
     return usable(record, result, "an element")
-
-
-def _clipped(record: Record, container: Value, key: Value) -> Value:
-    """Return an index, with every value beyond a sequence as the first such. It may then be unbounded."""
-    if type(container) is dict or not isinstance(key, Term) or key.is_formula:
-        return key
-    if record.range(key)[1] > len(container) and record.kind(key).is_whole:
-        if record.can_hold(compare(key, ">=", constant(len(container)))):
-            raise ModelError(f"a random index can be beyond {describe(container)}: limit it by min")
-        return scalars.extreme(record, [key, fmpq(len(container))], is_max=False) if len(container) else key
-    return key
 
 
 def _known_item(record: Record, container: Value, key: Value) -> Value:
@@ -125,16 +115,14 @@ def _known_item(record: Record, container: Value, key: Value) -> Value:
             hint = suggestion(key, [k for k in container if type(k) is str]) if type(key) is str else ""
             raise ModelError(f"the dict has no key {describe(key)}{hint}")
         return container[found]
-    if type(key) is fmpq and _has_gaps(container):
+    if type(key) is fmpq and record.journal.has_gaps(container):
         return _among_present(record, list(container), as_whole(key, "an index"))
-    if type(key) is slice and _has_gaps(container) and (key.start, key.stop) != (None, None):
+    if type(key) is slice and record.journal.has_gaps(container) and key not in _WHOLE_SLICES:
         raise ModelError("a list of random length cannot be sliced")
+    if type(key) in (tuple, bool) and record.journal.has_gaps(container):
+        raise mismatch("a number as an index of a list of random length", key)
     place = _place(record, container, key)
     return by_numpy(container.__getitem__, place)
-
-
-def _has_gaps(container: Value) -> bool:
-    return Maybe in map(type, container)
 
 
 def dict_key(key: Value) -> Value:
@@ -186,9 +174,13 @@ def _selected(record: Record, container: Value, keys: Value) -> Value:
     if keys.size and all(is_truth(split(key)[1]) for key in keys.flat) and not all(type(k) is bool for k in keys.flat):
         if keys.shape != container.shape:
             raise ModelError(f"a random mask of shape {keys.shape} does not fit an array of shape {container.shape}")
+        if [split(key)[0] for key in keys.flat] != [split(value)[0] for value in container.flat]:
+            raise ModelError("a mask and its array differ in length in some cases")
         pairs = zip(map(split, keys.flat), map(split, container.flat))
         return array([maybe(conjoin([here, as_formula(key)]), value) for (here, key), (_, value) in pairs])
-    if any(map(is_random, keys.flat)):
+    if any(map(is_random, keys.flat)) or record.journal.has_gaps(container):
+        if any(map(is_truth, keys.flat)) and record.journal.has_gaps(container):
+            raise ModelError("an array of random length cannot take a mask of known length")
         found = each(record, lambda key: item(record, container, key), keys)
         return as_array(record, found.tolist()) if container.ndim > 1 else found
     return by_numpy(container.__getitem__, _place(record, container, keys))
@@ -206,10 +198,15 @@ def store(record: Record, container: Value, key: Value, value: Value) -> None:
     elif not is_random(key):
         _store_known(record, container, key, value, None)
     else:
-        keys: list[Value] = []
-        over_keys(record, _clipped(record, container, key), lambda k: keys.append(_checked(record, container, k)))
-        for known_key in dict.fromkeys(keys):
-            _store_known(record, container, known_key, value, _is(record, key, known_key))
+        for condition, known_key in possible_keys(record, container, key):
+            _store_known(record, container, known_key, value, condition)
+
+
+def possible_keys(record: Record, container: Value, key: Value) -> list[tuple[Term, Value]]:
+    """Return each value that a random index or key may have, after the formula under which it has it."""
+    keys: list[Value] = []
+    over_keys(record, key, lambda known_key: keys.append(_checked(record, container, known_key)))
+    return [(_is(record, key, known_key), known_key) for known_key in dict.fromkeys(keys)]
 
 
 def _checked(record: Record, container: Value, key: Value) -> Value:
@@ -228,18 +225,22 @@ def _store_known(record: Record, container: Value, key: Value, value: Value, con
 
     if type(container) is dict:
         key = dict_key(key)
-        container[key] = new(value, container.get(key, maybe(disjoin([]), None)))
+        container[key] = new(value, container.get(key, ABSENT))
         return
-    if _has_gaps(container):
+    if record.journal.has_gaps(container):
         raise ModelError("an element of a list of random length cannot be assigned to")
     place = _place(record, container, key)
     if type(container) is list:
+        if type(place) is slice:
+            record.journal.expect_gaps(container)
         by_numpy(
             container.__setitem__, place, elements(value) if type(place) is slice else new(value, container[place])
         )
         return
     old = by_numpy(container.__getitem__, place)
     if type(old) is np.ndarray:
+        if type(value) in SEQUENCES and record.journal.has_gaps(value):
+            raise ModelError("a list of random length cannot be assigned to part of an array")
         container[place] = each(record, new, value, old, shape=old.shape)
     elif type(value) in SEQUENCES:
         raise mismatch("a single value for an element of an array", value)

@@ -6,11 +6,13 @@ from typing import TypeAlias
 import numpy as np
 
 from fubini.errors import ModelError
-from fubini.formats.programs.values import ABSENT, Value, array, values_within
+from fubini.formats.programs.values import Maybe, Value, array, values_within
+from fubini.runtime.walk import postorder
 
 Writes: TypeAlias = dict[int, tuple[Value, Value]]
 """By its identity, each container with a copy of its contents."""
 
+_SHORT = 50
 _MUTABLE = (list, dict, np.ndarray)
 
 
@@ -24,7 +26,10 @@ class Journal:
     def __init__(self) -> None:
         self.roots: Callable[[], Iterable[Value]] = list
         self._pages: list[Writes] = []
-        self._twins: dict[int, tuple[Value, list[Value]]] = {}
+        self._originals: dict[int, list[int]] = {}
+        self._copies: dict[int, list[int]] = {}
+        self._kept: dict[int, Value] = {}  # so that no identity above comes to mean something else
+        self._solid: dict[int, Value] = {}
 
     def begin(self) -> None:
         """Open a branch."""
@@ -44,14 +49,49 @@ class Journal:
     def change(self, container: Value) -> None:
         """As `touch`, for a change that the program asks for."""
         container = _owner(container)
-        if id(container) in self._twins:
+        if id(container) in self._kept:
+            originals = list(postorder([id(container)], lambda key: self._originals.get(key, ())))
+            twins = set(postorder(originals, lambda key: self._copies.get(key, ()))) - {id(container)}
             reached = {id(_owner(value)) for value in values_within(list(self.roots()))}
-            if any(id(twin) in reached for twin in self._twins.pop(id(container))[1]):
+            if twins & reached:
                 raise ModelError(
                     "a list, dict or array is changed while a random choice has made it, in some cases, the same as "
                     "another: change it within an if statement, or choose among copies"
                 )
+            if not self._pages:  # those out of reach then stay so
+                self._forget(id(container))
         self.touch(container)
+
+    def _forget(self, key: int) -> None:
+        del self._kept[key]
+        for links, back in (self._originals, self._copies), (self._copies, self._originals):
+            for other in links.pop(key, ()):
+                back[other].remove(key)
+
+    def has_gaps(self, sequence: Value) -> bool:
+        """Tell whether some element exists only in some cases. A long list is looked through once."""
+        if id(sequence) in self._solid:
+            return False
+        if Maybe in map(type, sequence):
+            return True
+        if len(sequence) > _SHORT:
+            self._solid[id(sequence)] = sequence
+        return False
+
+    def expect_gaps(self, sequence: Value) -> None:
+        """Note that a list may be given elements that exist only in some cases."""
+        self._solid.pop(id(sequence), None)
+
+    def restore(self, container: Value, state: Value) -> None:
+        """Put some `contents` into a container."""
+        if type(container) is dict:
+            container.clear()
+            container.update(state)
+        elif type(container) is list:
+            self.expect_gaps(container)
+            container[:] = state
+        else:
+            container[...] = array(state, container.shape)
 
     def undo(self) -> Writes:
         """Close a branch and take back its writes. Return what the containers held at its end."""
@@ -61,7 +101,7 @@ class Journal:
                 self.fresh(container)
             else:
                 writes[key] = container, contents(container)
-                restore(container, before)
+                self.restore(container, before)
         return writes
 
     def undo_all(self) -> None:
@@ -77,8 +117,10 @@ class Journal:
         if any(original is copy for original in originals):
             return
         for original in originals if type(copy) is not tuple else ():
-            for one, other in (_owner(copy), _owner(original)), (_owner(original), _owner(copy)):
-                self._twins.setdefault(id(one), (one, []))[1].append(other)
+            new, old = _owner(copy), _owner(original)
+            self._kept |= {id(new): new, id(old): old}
+            self._originals.setdefault(id(new), []).append(id(old))
+            self._copies.setdefault(id(old), []).append(id(new))
         if type(copy) is not np.ndarray:
             for key, item in copy.items() if type(copy) is dict else enumerate(copy):
                 if type(item) in (*_MUTABLE, tuple):
@@ -94,14 +136,3 @@ def _owner(container: Value) -> Value:
 def contents(container: Value) -> Value:
     """Return a copy of what a container holds, as a list or a dict."""
     return list(container.flat) if type(container) is np.ndarray else container.copy()
-
-
-def restore(container: Value, state: Value) -> None:
-    """Put some `contents` into a container."""
-    if type(container) is dict:
-        container.clear()
-        container.update(state)
-    elif type(container) is list:
-        container[:] = [item for item in state if item is not ABSENT] if state and state[-1] is ABSENT else state
-    else:
-        container[...] = array(state, container.shape)

@@ -17,6 +17,7 @@ from fubini.formats.programs.merging import merge
 from fubini.formats.programs.record import Record
 from fubini.formats.programs.values import (
     NOUGHT,
+    SEQUENCES,
     UNIT,
     Builtin,
     Maybe,
@@ -64,6 +65,10 @@ def _range(record: Record, *args: Value) -> list[Value]:
         maybe(scalars.relation(record, length, ">", fmpq(k)), scalars.total([start, fmpq(k if stride > 0 else -k)]))
         for k in range(0, most, abs(stride))
     ]
+
+
+def _length(record: Record, x: Value) -> Value:
+    return fmpq(len(x)) if type(x) in (str, *SEQUENCES) and not record.journal.has_gaps(x) else count(elements(x))
 
 
 def _zip(record: Record, *sequences: Value, strict: Value = False) -> list[Value]:
@@ -285,7 +290,7 @@ REDUCTIONS: dict[str, Callable[..., Value]] = {
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "range": _range,
-    "len": lambda record, x: fmpq(len(x)) if type(x) is str else count(elements(x)),
+    "len": _length,
     "zip": _zip,
     "enumerate": lambda record, iterable, start=NOUGHT: numbered(record, elements(iterable), start),
     "reversed": lambda record, x: elements(x)[::-1],

@@ -65,7 +65,7 @@ def _mathematical(name: str) -> Value:
 
 def _member(module: str, name: str) -> Value:
     if module in ("numpy.random", "random"):  # the second is a draw's name as well
-        if module == "random" and name in ("randint", "triangular", "choice"):
+        if module == "random" and name in ("randint", "triangular"):
             raise ModelError(f"random.{name} differs between Python and NumPy: write np.random.{name}")
         found = Builtin(SYNONYMS.get(name, name)) if name in _OF_RANDOM else ABSENT
     else:
@@ -94,6 +94,8 @@ def extend(record: Record, owner: list[Value], iterable: Value) -> None:
     items = elements(iterable)
     record.spend(len(items))
     record.journal.change(owner)
+    if Maybe in map(type, items):
+        record.journal.expect_gaps(owner)
     owner.extend(map(record.named, items))
 
 

@@ -10,7 +10,7 @@ from flint import fmpq
 
 from fubini.errors import ModelError
 from fubini.formats.programs.facts import Facts
-from fubini.formats.programs.journal import Journal, contents, restore
+from fubini.formats.programs.journal import Journal, contents
 from fubini.formats.programs.merging import merge
 from fubini.formats.programs.values import ABSENT, Maybe, Value
 from fubini.model.arithmetic import MAX_POWER_DEGREE, ONE, ZERO, constant, multiply, power, real, subtract
@@ -49,7 +49,7 @@ class Record(Facts):
         self._sorts: dict[str, Hashable] = {}
         self._spare: list[str] = []  # the variables of other branches that this one may reuse, the next one last
         self._unsettled: set[str] = set()  # those whose range another branch may yet widen
-        self._count = 0
+        self._count = self._widenings = 0
 
     def for_query(self) -> "Record":
         """Return a closed record of the same variables, so that one query leaves no trace for the next."""
@@ -75,7 +75,9 @@ class Record(Facts):
             before = closed(self.variables[name])  # type: ignore[arg-type]
             self.add_variable(name, _domain(sort, (min(before[0], ends[0]), max(before[1], ends[1]))))
             self.box[name] = ends
-            self.forget_ranges()
+            if before != ends:
+                self._widenings += 1
+                self.forget_ranges()
         else:
             self.add_variable(name, BOOLEAN if ends is None else _domain(sort, ends))
         if self.path and type(sort) is not int:
@@ -127,9 +129,11 @@ class Record(Facts):
             self.spend(len(value))
             return tuple(map(self.all_named, value))
         if type(value) is np.ndarray:
+            self.spend(value.size // 50)
             for position, item in enumerate(value.flat):
                 value[np.unravel_index(position, value.shape)] = self.named(item)
         elif type(value) in (list, dict):
+            self.spend(len(value) // 50)
             for key, item in list(value.items() if type(value) is dict else enumerate(value)):
                 value[key] = self.named(item)
         return self.named(value)
@@ -156,7 +160,7 @@ class Record(Facts):
 
     def fork(self, condition: Term, then: Recursion[Value], otherwise: Recursion[Value]) -> Recursion[Value]:
         """Run two branches, merge what they have written and drawn, and return their results."""
-        outer, defined = self.laws, len(self.definitions)
+        outer, defined, widenings = self.laws, len(self.definitions), self._widenings
         first, first_laws, first_writes = yield self._branch(condition, then)
         left = len(self._spare)
         self._spare = self._spare + list(first_laws)[::-1]
@@ -164,13 +168,14 @@ class Record(Facts):
         self._spare = self._spare[:left]
         self.laws = outer
         if first_laws or second_laws:
-            self._join_laws(condition, first_laws, second_laws, defined)
+            self._join_laws(condition, first_laws, second_laws, defined, self._widenings > widenings)
         for key, (container, _) in (first_writes | second_writes).items():
             states = [
                 writes[key][1] if key in writes else contents(container) for writes in (first_writes, second_writes)
             ]
+            self.spend(len(states[0]) // 200)
             self.journal.touch(container)
-            restore(container, self._merged_state(condition, *states))
+            self.journal.restore(container, self._merged_state(condition, *states))
         if not self.path:
             self._unsettled.clear()
         return first, second
@@ -204,9 +209,10 @@ class Record(Facts):
         self.journal.note_copy(merged, [then, otherwise])
         return merged
 
-    def _join_laws(self, condition: Term, first: dict[str, Term], second: dict[str, Term], defined: int) -> None:
+    def _join_laws(
+        self, condition: Term, first: dict[str, Term], second: dict[str, Term], defined: int, is_widened: bool
+    ) -> None:
         both = [name for name in second if name in first]
-        is_widened = any(self.variables[name] is not BOOLEAN for name in both)
         for name in _interleaved(list(first), list(second), set(both)):
             if self.variables[name] is not BOOLEAN:
                 self.box[name] = closed(self.variables[name])  # type: ignore[arg-type]

@@ -4,27 +4,30 @@ A jump under a random condition sets formulas in the frame, and what follows it 
 """
 
 import ast
+from collections.abc import Callable
 
 import numpy as np
 
 from fubini.errors import ModelError
 from fubini.formats.programs import scalars
-from fubini.formats.programs.arrays import operate
+from fubini.formats.programs.arrays import elements, operate
 from fubini.formats.programs.calls import RETURNED, Calls
 from fubini.formats.programs.expressions import done
-from fubini.formats.programs.indexing import item, store
+from fubini.formats.programs.indexing import item, possible_keys, store
+from fubini.formats.programs.merging import merge
 from fubini.formats.programs.methods import attribute, extend
 from fubini.formats.programs.record import RESULT
 from fubini.formats.programs.syntax import unsupported
-from fubini.formats.programs.values import Builtin, Frame, Unusable, Value, as_formula, known
+from fubini.formats.programs.values import ABSENT, Builtin, Frame, Maybe, Unusable, Value, as_formula, is_numeric, known
+from fubini.model.cases import Category
 from fubini.model.logic import disjoin, negate
 from fubini.model.terms import FALSE, TRUE, Term
-from fubini.runtime.walk import Recursion
+from fubini.runtime.walk import Recursion, run
 
 _JUMPED = "#jumped"  # where the rest of the loop's body, or of the function, is skipped
 _BROKEN = "#broken"  # where the rest of the loop is skipped; absent outside loops
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
-_LIBRARIES = ("numpy", "numpy.random", "math")
+_LIBRARIES = ("numpy", "numpy.random", "math", "random")
 
 
 class Interpreter(Calls):
@@ -38,7 +41,7 @@ class Interpreter(Calls):
         return as_formula(self._frame.get(name, False))
 
     def block(self, statements: list[ast.stmt], start: int = 0) -> Recursion[None]:
-        if self.frames and RETURNED not in self._frame:
+        if _JUMPED not in self._frame:
             self._frame.update({RETURNED: False, _JUMPED: False})
         for place in range(start, len(statements)):
             node = statements[place]
@@ -77,7 +80,7 @@ class Interpreter(Calls):
         return takes_rest
 
     def _run_for(self, node: ast.For) -> Recursion[None]:
-        iterable, outer = (yield self.evaluate(node.iter)), self._frame.get(_BROKEN)
+        (iterable, current), outer = (yield self._iterable(node.iter)), self._frame.get(_BROKEN)
         length = len(iterable) if type(iterable) is list else 0
         self.bind(_BROKEN, False)
         self.bind(_JUMPED, False)
@@ -95,7 +98,7 @@ class Interpreter(Calls):
             self.bind(_JUMPED, False)
             return self._frame[_BROKEN] is True
 
-        yield self.loop(iterable, body)
+        yield self.loop(iterable, body, current)
         if type(iterable) is list and len(iterable) != length:
             raise ModelError(f"the loop of line {node.lineno} changes the length of its own list: loop over a copy")
         broken = self._flag(_BROKEN)
@@ -106,6 +109,29 @@ class Interpreter(Calls):
             yield self._unless(broken, self.block(node.orelse))
         for flag in (_JUMPED, _BROKEN) if outer is not None else (_JUMPED,):
             self.bind(flag, known(disjoin([self._flag(flag), self._flag(RETURNED)])))
+
+    def _iterable(self, node: ast.expr) -> Recursion[tuple[Value, Callable[[int], Value] | None]]:
+        """Return what a loop runs over, and how to read an element anew, since the body may assign to later ones."""
+        match node:
+            case ast.Call(func=ast.Name(id="enumerate" | "zip" | "reversed" as name), args=[_, *_], keywords=[]) if (
+                ast.Starred not in map(type, node.args) and self.look_up(name) == Builtin(name)
+            ):
+                parts = []
+                for arg in node.args:
+                    parts.append((yield self._iterable(arg)))
+                rows = yield self.apply(Builtin(name), [value for value, _ in parts], {})
+                if Maybe in map(type, rows):
+                    return rows, None
+                readers = [read or elements(value).__getitem__ for value, read in parts[: None if name == "zip" else 1]]
+                if name == "zip":
+                    return rows, lambda place: tuple([read(place) for read in readers])
+                if name == "enumerate":
+                    return rows, lambda place: (rows[place][0], readers[0](place))
+                return rows, lambda place: readers[0](len(rows) - 1 - place)
+        value = yield self.evaluate(node)
+        if type(value) not in (list, np.ndarray):
+            return value, None
+        return value, lambda place: value[place] if place < len(value) else ABSENT
 
     def _run_break(self, node: ast.Break | ast.Continue) -> Recursion[None]:
         if _BROKEN not in self._frame:
@@ -143,14 +169,27 @@ class Interpreter(Calls):
     def _run_augassign(self, node: ast.AugAssign) -> Recursion[None]:
         self.record.label = _label(target := node.target)
         if type(target) is ast.Subscript:
-            container, key = yield self.evaluate_all([target.value, target.slice])
-            old = item(self.record, container, key)
-            store(self.record, container, key, self._updated(old, node, (yield self.evaluate(node.value)), False))
+            containers = yield self.containers(target.value)
+            key, operand = yield self.evaluate_all([target.slice, node.value])
+            yield self.in_each(containers, lambda container: self._update(container, key, node, operand))
         elif type(target) is ast.Name:
             old = self.look_up(target.id)
             self.bind(target.id, self._updated(old, node, (yield self.evaluate(node.value)), True))
         else:
             raise unsupported(target)
+
+    def _update(self, container: Value, key: Value, node: ast.AugAssign, operand: Value) -> None:
+        if isinstance(key, Term | Category) and is_numeric(operand) and type(container) in (list, dict, np.ndarray):
+            # Each element then depends on its own past alone, as in a count for each category.
+            for condition, place in possible_keys(self.record, container, key):
+                self.record.path.append(condition)
+                if type(container) is not dict or place in container or self.record.can_hold(TRUE):
+                    old = item(self.record, container, place)
+                    new = operate(self.record, self.symbol(node.op), old, operand)
+                    store(self.record, container, place, self.record.named(merge(condition, new, old)))
+                self.record.path.pop()
+        else:
+            store(self.record, container, key, self._updated(item(self.record, container, key), node, operand, False))
 
     def _updated(self, old: Value, node: ast.AugAssign, operand: Value, is_name: bool) -> Value:
         """Return the result of an operator like `+=`, which changes a list or an array in place."""
@@ -164,9 +203,13 @@ class Interpreter(Calls):
         return new
 
     def _run_expr(self, node: ast.Expr) -> Recursion[None]:
-        if type(call := node.value) is ast.Call and type(call.func) is ast.Attribute and call.func.attr == "append":
-            self.record.label = _label(call.func.value)
-        return self.evaluate(node.value)
+        match node.value:
+            case ast.Call(func=ast.Attribute(value=owner, attr="append" | "extend" as name), args=[arg], keywords=[]):
+                self.record.label = _label(owner)
+                containers, value = (yield self.containers(owner)), (yield self.evaluate(arg))
+                yield self.in_each(containers, lambda to: run(self.apply(attribute(to, name), [value], {})))
+            case _:
+                yield self.evaluate(node.value)
 
     def _run_functiondef(self, node: ast.FunctionDef) -> Recursion[None]:
         if node.decorator_list:
