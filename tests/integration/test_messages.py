@@ -72,6 +72,17 @@ def test_a_message_is_within_its_bound_of_the_exact_one(weight, low, thickness):
             assert weight == "signed" or radius(total) <= abs(truth.integral()) / 10**9
 
 
+@pytest.mark.parametrize("accuracy", LEVELS)
+def test_merging_keeps_the_kinks_and_is_not_tried_twice(accuracy):
+    rising, points = fmpq_poly([1, 1]) ** 5, [fmpq(k, 64) for k in range(65)]
+    function = Piecewise("x", points, [rising] * 32 + [rising * fmpq_poly([fmpq(1, 2), 1])] * 32)
+    merged = compress(function.rounded(accuracy), eager := accuracy._replace(few_pieces=1))
+    assert len(merged.points) < 20
+    assert fmpq(1, 2) in merged.points
+    assert all(abs(centre(value := merged(x)) - function(x)) <= radius(value) for x in probes(function))
+    assert compress(merged, eager) is merged
+
+
 def observations(count, seed, origin=0.0):
     generator = np.random.default_rng(seed)
     walk = origin + generator.normal(0, 0.4, count).cumsum()

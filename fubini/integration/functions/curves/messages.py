@@ -1,7 +1,7 @@
 """The message of a curve across an edge: the integral over x of `kernel(x, y) * curve(x)`.
 
-The integral across a band is made of those over pieces and parts of pieces. These are added and never subtracted, so a
-tiny result is as accurate as a large one.
+The integral across a band is a sum of those over pieces and parts of pieces, and no difference of antiderivatives, so
+a tiny result is as accurate as a large one.
 """
 
 import math
