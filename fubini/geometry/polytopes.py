@@ -122,8 +122,12 @@ def split(polytope: Polytope, halfspace: Halfspace) -> tuple[Polytope | None, Po
     An edge from a vertex u with the slack s >= 0 to a vertex v with the slack t < 0 meets the plane at `s * v - t * u`,
     in homogeneous coordinates. Two vertices share an edge if they share all their planes but one.
     """
+    if halfspace in polytope.halfspaces:
+        return polytope, None
+    if (other := opposite(halfspace)) in polytope.halfspaces:
+        return None, polytope
     if isinstance(polytope, Hull):
-        inside, outside = (cut(polytope.cone, side) for side in (halfspace, opposite(halfspace)))
+        inside, outside = (cut(polytope.cone, side) for side in (halfspace, other))
         if inside and outside:
             return Hull(inside), Hull(outside)
         return (polytope, None) if inside else (None, polytope)
@@ -140,15 +144,18 @@ def split(polytope: Polytope, halfspace: Halfspace) -> tuple[Polytope | None, Po
     new, new_masks = [], []
     for i, j in _edges_between(masks, inner, outer, len(halfspaces)):
         s, t, edge = slacks[i], slacks[j], masks[i] & masks[j]
-        # By Sylvester's identity this division is exact, and leaves the determinant in the last place.
+        # By Sylvester's identity the divisions are exact, and leave the determinant in the last place.
         divisor = sum(map(mul, halfspaces[(masks[i] ^ edge).bit_length() - 1], vertices[j]))
-        new.append(tuple([(s * b - t * a) // divisor for a, b in zip(vertices[i], vertices[j])]))
+        near, far = vertices[i][-1], vertices[j][-1]
+        w = (s * far - t * near) // divisor
+        pairs = zip(vertices[i], vertices[j])  # on most axes the edge stays on a wall, and most walls are at 0 or 1
+        new.append(tuple([w if a == near and b == far else (a or b) and (s * b - t * a) // divisor for a, b in pairs]))
         new_masks.append(edge | bit)
 
     def side(plane: Halfspace, kept: list[int]) -> Polytope:
         return Polytope((*halfspaces, plane), [vertices[i] for i in kept] + new, [masks[i] for i in kept] + new_masks)
 
-    return side(halfspace, inner), side(opposite(halfspace), outer)
+    return side(halfspace, inner), side(other, outer)
 
 
 @cached_if_small

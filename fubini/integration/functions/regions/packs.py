@@ -15,7 +15,7 @@ from fubini.runtime.workers import Spread, serial
 _MAX_VERTICES = 4000  # of a pack, whose arrays then stay in the cache
 # Vertices times monomials, in a pack with the same polynomials throughout, and in one where each cell pays for those
 # of the others.
-_MAX_WORK, _MAX_MIXED_WORK = 200_000, 30_000
+_MAX_WORK, _MAX_MIXED_WORK = 200_000, 60_000
 _MIN_SENT = 4000  # vertices and monomials, below which other processes cost more than they save
 
 
