@@ -99,6 +99,9 @@ def _edges_between(masks: list[int], inner: list[int], outer: list[int], planes:
     """Return the pairs of an inner and an outer vertex that share an edge, in the order of the inner ones."""
     if len(masks) < _MANY_VERTICES or planes > MAX_PLANES:
         far_end = {edge: j for j in outer for edge in _edges(masks[j])}
+        if planes > MAX_PLANES:  # a cut then meets few of them, and few vertices have an edge on those
+            met, size = functools.reduce(or_, [masks[j] for j in outer]), masks[0].bit_count() - 1
+            inner = [i for i in inner if (masks[i] & met).bit_count() >= size]
         return [(i, far_end[edge]) for i in inner for edge in _edges(masks[i]) if edge in far_end]
     rest = whole = np.array(masks, np.int64)[:, None]
     columns = []
@@ -206,7 +209,7 @@ def cuboid(names: Iterable[str], box: Box) -> Polytope:
 
 def few_vertices(dimension: int, planes: int) -> int:
     """Return up to how many true vertices are quicker to find than those of a box that is cut by so many planes."""
-    return max(2**dimension // 4, 16 * planes)
+    return max(2**dimension // 4, 4 * planes)
 
 
 def enumerated(

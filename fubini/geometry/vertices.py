@@ -5,7 +5,8 @@ plus the positive span of some *rays*. A ray with `w > 0` is the vertex `p / w`.
 """
 
 import functools
-from collections.abc import Iterable
+import random
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,8 +17,10 @@ from fubini.runtime.budget import reserve, tick
 
 Row: TypeAlias = tuple[int, ...]
 
-_SHORT = 2**17
-_CHUNK = 2**20  # entries in one array of pairs
+_SHORT = 2**17  # three such integers have a product that can be summed a thousand times in a machine word
+_DEGENERATE, _LENIENCY = 1.25, 8  # times the planes that a ray needs, from which so many times the rays are allowed
+_SAMPLED = 5  # planes for each axis
+_CHUNK = 2**18  # entries in one array of pairs
 
 
 class Cone(NamedTuple):
@@ -46,7 +49,7 @@ def integers(array: Array) -> Array:
 
 
 def cone_of(halfspaces: Iterable[Row], dimension: int, max_rays: float) -> Outcome:
-    """Return the cone of a polyhedron, unless that has no interior or a step leaves more than `max_rays`.
+    """Return the cone of a polyhedron, unless that has no interior or a step leaves too many rays.
 
     The order decides how many rays there are on the way. Oblique planes go first, in lexicographic order, in which
     each step tends to leave something like a face of the result. Lower ends go before upper ones, lest they make a box.
@@ -55,6 +58,21 @@ def cone_of(halfspaces: Iterable[Row], dimension: int, max_rays: float) -> Outco
     cone = _oblique_cone(tuple(filter(is_oblique, distinct)), dimension, max_rays)
     ends = sorted([each for each in distinct if not is_oblique(each)], key=lambda each: sum(each[:-1]) < 0)
     return _intersection(cone, ends, max_rays)
+
+
+def enclosing_cone(halfspaces: Sequence[Row], dimension: int, max_rays: float) -> Outcome:
+    """Return the cone of a few of some halfspaces, which is bounded wherever that of all of them is.
+
+    They are a seeded sample, which tends to fit closely, and whichever others cut off a way to infinity.
+    """
+    shuffled = random.Random(0).sample(halfspaces, len(halfspaces))
+    cone = cone_of(shuffled[: _SAMPLED * dimension], dimension, max_rays)
+    for halfspace in shuffled[_SAMPLED * dimension :]:
+        if isinstance(cone, Cone):
+            ways = np.concatenate([cone.lines, -cone.lines, cone.rays[cone.rays[:, -1] == 0]])
+            if (ways @ np.array(halfspace, object) < 0).any():
+                cone = _intersection(cone, [halfspace], max_rays)
+    return cone
 
 
 def is_oblique(halfspace: Row) -> bool:
@@ -73,8 +91,14 @@ def _intersection(cone: Outcome, halfspaces: Iterable[Row], max_rays: float) -> 
     for halfspace in halfspaces:
         if isinstance(cone, Cone):
             inside = cut(cone, halfspace)
-            cone = "flat" if inside is None else "large" if len(inside.rays) > max_rays else inside
+            cone = "flat" if inside is None else "large" if _is_large(inside, max_rays) else inside
     return cone
+
+
+def _is_large(cone: Cone, max_rays: float) -> bool:
+    """Tell whether the rays are too many. Far more are worth finding if they have many planes to spare."""
+    count, rank = len(cone.rays), cone.rays.shape[1] - len(cone.lines) - 1
+    return count > max_rays and (count > _LENIENCY * max_rays or bool(cone.tight.sum() < _DEGENERATE * rank * count))
 
 
 def cut(cone: Cone, halfspace: Row) -> Cone | None:
@@ -119,6 +143,7 @@ def _primitive(rows: Array) -> Array:
 def _adjacent(tight: Array, inner: Array, outer: Array, rank: int) -> tuple[Array, Array]:
     """Return the pairs of rays that share an edge: they have `rank` planes or more in common, and no third ray has."""
     tight = tight[:, tight[outer].any(axis=0)]
+    loose, ones = 1 - tight.T, np.ones(len(tight), np.float32)
     firsts, seconds, step = [], [], max(_CHUNK // len(tight), 1)
     for start in range(0, len(outer), step):
         rows = outer[start : start + step]
@@ -126,8 +151,9 @@ def _adjacent(tight: Array, inner: Array, outer: Array, rank: int) -> tuple[Arra
         j, i = (tight[rows] @ tight[inner].T >= rank).nonzero()
         for part in range(0, len(i), step):
             u, v = inner[i[part : part + step]], rows[j[part : part + step]]
-            tick(len(u) * len(tight) // 5000)
-            is_edge = ((tight[u] * tight[v]) @ (1 - tight).T == 0).sum(axis=1) == 2
+            tick(len(u) * len(tight) // 10_000)
+            missed = (tight[u] * tight[v]) @ loose
+            is_edge = np.minimum(missed, 1, out=missed) @ ones == len(tight) - 2
             firsts.append(u[is_edge])
             seconds.append(v[is_edge])
         reserve(8 * sum(map(len, firsts)) * tight.shape[1])

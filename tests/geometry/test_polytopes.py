@@ -14,10 +14,14 @@ from scipy.spatial import ConvexHull
 
 import fubini
 from benchmarks.polytopes import constraints, rows_of
+from fubini.circuits import nodes
 from fubini.geometry.polytopes import Hull, cuboid, enumerated, split
+from fubini.geometry.vertices import enclosing_cone
 from fubini.geometry.volumes import Bases
 from fubini.integration.functions.balls import Ball, centre
-from fubini.integration.functions.regions.faces import Integrand, integrate_polytopes
+from fubini.integration.functions.regions.faces import Integrand, integrate_exactly, integrate_polytopes
+from fubini.integration.functions.regions.region import exact_region_of
+from fubini.model.arithmetic import real
 from fubini.model.polynomials import context, framed
 from fubini.model.ranges import frame
 from tests.cases import cube, names
@@ -102,6 +106,7 @@ def test_every_way_to_integrate_agrees_with_exact_pieces(size, cuts, span, gener
     assert float(centre(Ball(*Bases(simple).volume()))) == pytest.approx(float(volume), rel=1e-14)
     weighted = fubini.compile(fubini.Model(constraints(rows), "1 + (x0 * x1)**2", bounds=bounds), exact=True).wmi()
     polynomial = 1 + (context(size).gen(0) * context(size).gen(1)) ** 2
+    assert str(integrate_exactly(hull, [polynomial])[0]) == str(weighted)
     for whole in (hull, simple):
         assert moments([whole], box, polynomial) == pytest.approx(float(weighted), rel=1e-11)
     halves = [half for half in split(simple, (3,) * size + (-1,)) if half]
@@ -125,3 +130,18 @@ def test_powers_of_affine_functions_on_a_simplex_agree_with_exact_pieces(weight)
     circuit, exact = (fubini.compile(fubini.Model(support, weight), exact=flag) for flag in (False, True))
     assert circuit.wmi() == pytest.approx(float(exact.wmi()), rel=1e-15)
     assert circuit.expectation("x1 - x3") == pytest.approx(float(exact.expectation("x1 - x3")), rel=1e-9)
+
+
+def test_a_wide_hull_is_integrated_in_rationals():
+    root = compiled("birkhoff-4").root
+    region = exact_region_of(root, cube(names(9), fmpq(0), fmpq(1)))
+    volume = fmpq(352, math.factorial(9))
+    assert region.integrate([nodes.ONE, nodes.Polynomial(real("x4"))]) == [volume, volume / 4]
+
+
+def test_a_few_planes_bound_a_polytope_with_many_vertices():
+    normals = np.random.default_rng(0).integers(-999, 1000, size=(300, 4))
+    rows = [(*normal, 0, 1000) for normal in normals.tolist()]  # a prism, which only the last two planes close
+    assert enclosing_cone(rows, 5, 4096).extent(4) is None
+    cone = enclosing_cone([*rows, (0, 0, 0, 0, 1, 0), (0, 0, 0, 0, -1, 2)], 5, 4096)
+    assert len(cone.planes) < 50 and cone.extent(4) == (0, 2) and all(map(cone.extent, range(4)))

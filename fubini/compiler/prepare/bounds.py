@@ -1,6 +1,5 @@
 """A finite box outside which a product of factors is zero almost everywhere, by the cheapest means that finds one."""
 
-import random
 import shlex
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +11,7 @@ from fubini.compiler.prepare.measure import along_a_ray, between, has_measure, i
 from fubini.errors import ModelError
 from fubini.geometry.polytopes import few_vertices, halfspace_of
 from fubini.geometry.smt import Literal, Solver
-from fubini.geometry.vertices import Cone, cone_of
+from fubini.geometry.vertices import Cone, cone_of, enclosing_cone
 from fubini.model.arithmetic import constant, linear, real
 from fubini.model.comparisons import atom, compare
 from fubini.model.logic import signed
@@ -132,9 +131,9 @@ class _Search:
         planes = [halfspace_of(leaf, names, holds) for leaf, holds in literals if len(leaf.form) > 1]
         known = [(name, way) for name in names for way in (-1, 1) if (name, way) in self.limits]
         ends = [halfspace_of(atom(((x, 1),), "<=", way * self.limits[x, way]), names, way > 0) for x, way in known]
-        most = min(few_vertices(len(names), len(planes)), _MAX_VERTICES)
-        while (cone := cone_of([*planes, *ends], len(names), most)) == "large" and len(planes) > 4 * len(names):
-            planes = random.Random(0).sample(planes, len(planes) // 2)
+        cone = cone_of([*planes, *ends], len(names), min(few_vertices(len(names), len(planes)), _MAX_VERTICES))
+        if cone == "large":
+            cone = enclosing_cone([*planes, *ends], len(names), _MAX_VERTICES)
         if cone == "flat":
             raise _EmptyError
         limits: Limits = {}

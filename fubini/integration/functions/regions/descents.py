@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fubini.errors import Imprecise
 from fubini.geometry.vertices import integers
-from fubini.model.numbers import TINY, Array
+from fubini.model.numbers import Array
 from fubini.runtime.budget import reserve, tick
 
 _CHUNK = 2**20  # words in one array of pairs of facets
 _WORDS_AT_ONCE = 2**14  # that are intersected, which stay in the cache
+_NO_LINKS = np.empty(0, np.intp)
 _PER_STEP = 2000  # entries of arrays, which take about as long as a step of the budget
 
 
@@ -22,15 +22,14 @@ class Tier(NamedTuple):
     """The faces of one dimension, and *links* to those of their facets that miss the apex, sorted by face.
 
     A link has a face, a plane that cuts the facet out of it, and the facet's number in the next tier. Its height is
-    the plane's slack at the apex, times its entry in `scales` if there are any, in the unit of its entry in `axes`.
+    the plane's slack at the apex. Any `scales` are a numerator and a denominator that make it a length, and its axis.
     """
 
     apexes: Array
     faces: Array
     planes: Array
     facets: Array
-    scales: Array | None = None
-    axes: Array | None = None
+    scales: tuple[Array, Array, Array] | None = None
 
 
 def words_of(masks: Sequence[int], size: int) -> Array:
@@ -147,7 +146,7 @@ def descend_simple(masks: Array, owners: Array, size: int, dimension: int) -> It
         met = np.bitwise_or.reduceat(bits[tier.planes], tier.faces.searchsorted(np.arange(len(apexes)))) | at_apex
         possible = (np.bitwise_and.reduceat(met[faces[order]], starts) & meeting[cuts])[exists]
         keys, apexes = keys[firsts[exists]], sets.firsts()
-    yield Tier(apexes, *[np.empty(0, np.intp)] * 3)
+    yield Tier(apexes, _NO_LINKS, _NO_LINKS, _NO_LINKS)
 
 
 def descend(tight: Array, normals: Array) -> Iterator[Tier]:
@@ -175,8 +174,7 @@ def descend(tight: Array, normals: Array) -> Iterator[Tier]:
         slopes = np.matmul(directions[faces], normals[planes, :, None])[:, :, 0]
         bound = (slopes != 0).argmax(axis=1)
         pivots = slopes[np.arange(len(faces)), bound]
-        scales = abs(_ratios(determinants[faces], pivots))
-        yield Tier(apexes, faces, planes, facets, scales, free[faces, bound])
+        yield Tier(apexes, faces, planes, facets, (abs(determinants[faces]), abs(pivots), free[faces, bound]))
         parents = faces[firsts := order[starts]]
         others = np.arange(k - 1) + (np.arange(k - 1) >= bound[firsts, None])
         moved = pivots[firsts, None, None] * directions[parents[:, None], others]
@@ -185,17 +183,7 @@ def descend(tight: Array, normals: Array) -> Iterator[Tier]:
         sets, possible, free = sets[firsts], possible[parents], free[parents[:, None], others]
         places = (sets != 0).argmax(axis=1)
         apexes = 64 * places + _lowest_bits(sets[np.arange(len(sets)), places])
-    yield Tier(apexes, *[np.empty(0, np.intp)] * 3)
-
-
-def _ratios(above: Array, below: Array) -> Array:
-    try:
-        ratios = (above / below).astype(float)
-    except OverflowError:
-        raise Imprecise from None
-    if abs(ratios).min() < TINY:
-        raise Imprecise
-    return ratios
+    yield Tier(apexes, _NO_LINKS, _NO_LINKS, _NO_LINKS)
 
 
 def _facets(sets: Array, on_plane: Array, possible: Array, wanted: Array, dimension: int) -> tuple[Array, Array, Array]:

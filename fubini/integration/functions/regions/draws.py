@@ -6,6 +6,7 @@ powers spent are the parameters of a Dirichlet distribution on it. Negative term
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from flint import fmpq_mpoly
@@ -14,7 +15,8 @@ from fubini.errors import Imprecise
 from fubini.geometry.polytopes import Polytope
 from fubini.integration.choices import NegativeMass, choose
 from fubini.integration.functions.cells.patches import planes_of
-from fubini.integration.functions.regions.faces import Frames, Integrand, Lattice, Stratum
+from fubini.integration.functions.regions.faces import Integrand, moments
+from fubini.integration.functions.regions.lattices import Frames, RoundedLattice, Stratum
 from fubini.integration.functions.regions.region import Region
 from fubini.model.numbers import TINY, Array, Random, magnitude, rounded
 from fubini.model.polynomials import framed
@@ -37,20 +39,23 @@ class _Cell:
         extents = [polytope.extent(axis) for axis in range(len(polytope.vertices[0]) - 1)]
         self.frames: Frames = [(low, magnitude(high - low)) for low, high in extents]
         self.lattice, self.integrand = (
-            Lattice([polytope], self.frames),
+            RoundedLattice([polytope], self.frames),
             Integrand([framed(polynomial, self.frames)], len(extents)),
         )
         self.planes = planes_of(polytope)
-        moments = np.concatenate([levels[-1][:, 0] for levels in self.lattice.moments(self.integrand)])
+        tops = np.concatenate([levels[-1][:, 0] for levels in self._moments()])
         _, self.places, self.coefficients = self.integrand.terms
-        if not np.isfinite(moments).all() or moments.min() < TINY:
+        if not np.isfinite(tops).all() or tops.min() < TINY:
             raise Imprecise
-        masses = self.coefficients * moments[self.places]
+        masses = self.coefficients * tops[self.places]
         self.proposed = masses.clip(0)
         if masses.sum() < -1e-9 * self.proposed.sum():
             raise NegativeMass
         scale = (self.lattice.exponent + self.integrand.exponents[0]) * math.log(2)
         self.log_mass, self.acceptance = np.log(self.proposed.sum()) + scale, masses.sum() / self.proposed.sum()
+
+    def _moments(self) -> Iterator[list[Array]]:
+        return moments(self.lattice, self.integrand.axes, self.integrand.slices)
 
     def draw(self, count: int, generator: Random) -> Array:
         """Return the accepted ones of some proposals, with NaN for any that rounding has moved out of the cell."""
@@ -74,7 +79,7 @@ class _Cell:
         A point is the sum of `b[k] * apex[k]`, where b is Dirichlet with parameters one more than the powers spent.
         """
         lattice, slices, top = self.lattice, self.integrand.slices, len(self.frames)
-        moments, levels = list(lattice.moments(self.integrand)), lattice.levels[::-1]
+        by_degree, levels = list(self._moments()), lattice.levels[::-1]
         starts = np.cumsum([0] + [each.exponents.shape[1] for each in slices])
         place = generator.choice(self.places, count, p=self.proposed / self.proposed.sum())
         degree = starts.searchsorted(place, side="right") - 1
@@ -89,9 +94,9 @@ class _Cell:
                     continue
                 exponents, reduced = (table[:, monomial[rows]].T for table in slices[d])
                 on_axes = exponents * lattice.vertices[apexes[rows, k]][:, self.integrand.axes]
-                on_axes = on_axes * moments[d - 1][k][reduced, face[rows, None]] if d else on_axes
+                on_axes = on_axes * by_degree[d - 1][k][reduced, face[rows, None]] if d else on_axes
                 facets, heights = _facets(levels[k], face[rows])
-                on_facets = heights * moments[d][k - 1][monomial[rows, None], facets]
+                on_facets = heights * by_degree[d][k - 1][monomial[rows, None], facets]
                 step = choose(np.concatenate([on_facets, on_axes], axis=1), generator)
                 down = step < facets.shape[1]
                 face[rows[down]], dimension[rows[down]] = facets[down, step[down]], k - 1

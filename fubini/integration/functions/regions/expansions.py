@@ -10,7 +10,7 @@ from flint import fmpq, fmpq_mpoly, fmpz_mpoly, fmpz_mpoly_ctx
 from fubini.circuits.nodes import Node
 from fubini.integration.functions.balls import Ball, centre, radius
 from fubini.integration.functions.cells.explicit import Space, plain_parts
-from fubini.integration.functions.regions.faces import Frames
+from fubini.integration.functions.regions.lattices import Frames
 from fubini.model.numbers import magnitude
 from fubini.model.polynomials import context, framed, multiply_out, times
 

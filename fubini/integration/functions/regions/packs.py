@@ -9,7 +9,8 @@ from flint import fmpq_mpoly
 
 from fubini.geometry.polytopes import Hull, Polytope
 from fubini.integration.functions.balls import Ball
-from fubini.integration.functions.regions.faces import Frames, Integrand, integrate_polytopes
+from fubini.integration.functions.regions.faces import Integrand, integrate_polytopes
+from fubini.integration.functions.regions.lattices import Frames
 from fubini.runtime.workers import Spread, serial
 
 _MAX_VERTICES = 4000  # of a pack, whose arrays then stay in the cache
