@@ -6,7 +6,7 @@ from fubini.errors import FubiniError
 from fubini.formats.model import Model
 from fubini.inference.solution import Options, Task, checked_tolerance
 from fubini.queries.circuit import Circuit
-from fubini.queries.solving import checked_total, solve
+from fubini.queries.solving import check_equalities, solve
 from fubini.runtime.budget import Progress
 from fubini.runtime.files import FilePath
 from fubini.runtime.settings import Settings, whole_number
@@ -44,7 +44,7 @@ def compile(
         progress: True to show progress on a terminal, or a function of the stage, a count and the seconds elapsed.
 
     Raises:
-        ModelError: If a real is unbounded, or an equality between integrated reals removes the whole mass.
+        ModelError: If the integral is not finite, or an equality on integrated reals removes a whole case.
         BudgetError: If the time or the memory runs out.
     """
     if not isinstance(model, Model):
@@ -59,8 +59,9 @@ def compile(
     )
     settings = Settings(timeout, memory_limit, executor, progress)
     with settings.call(options=options):
+        check_equalities(model)
         solution = solve(Task(model, {}, options), spread=settings.spread, sdd=bool(sdd))
-        return Circuit.of(solution, checked_total(solution), settings)
+        return Circuit.of(solution, solution.total(), settings)
 
 
 def load(

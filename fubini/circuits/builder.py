@@ -36,6 +36,15 @@ class Builder:
         builder.sums, builder.table = dict(self.sums), dict(self.table)
         return builder
 
+    def extended(self, variables: Variables) -> "Builder":
+        """Return a builder for other variables. It has these nodes, unless a name has another domain there."""
+        shared = variables.keys() & self.variables.keys()
+        if any(variables[name] != self.variables[name] or name in self.sums.values() for name in shared):
+            return Builder(variables)
+        builder = self.copy()
+        builder.variables |= variables
+        return builder
+
     def restore(self, earlier: "Builder") -> None:
         """Drop the nodes made since a copy was taken."""
         for name in self.box.keys() - earlier.box.keys():
@@ -53,6 +62,10 @@ class Builder:
     def polynomial(self, term: terms.Polynomial) -> Node:
         """Return a polynomial leaf."""
         return self.make(nodes.Polynomial, terms.shared(term))
+
+    def call(self, term: terms.Call) -> Node:
+        """Return the leaf for a call without conditions."""
+        return self.make(nodes.Call, term)
 
     def parameter(self, term: terms.Parameter) -> Node:
         """Return the leaf for a weight that is given later."""

@@ -1,6 +1,17 @@
 """A circuit as Graphviz DOT."""
 
-from fubini.circuits.nodes import Choice, Convolution, Decision, Integral, Node, Parameter, Polynomial, Product, nodes
+from fubini.circuits.nodes import (
+    Call,
+    Choice,
+    Convolution,
+    Decision,
+    Integral,
+    Node,
+    Parameter,
+    Polynomial,
+    Product,
+    nodes,
+)
 from fubini.model.arithmetic import linear
 from fubini.model.printing import show
 from fubini.runtime.budget import tick
@@ -34,7 +45,7 @@ def to_dot(root: Node) -> str:
 
 def _appearance(node: Node) -> tuple[str, str]:
     match node:
-        case Polynomial():
+        case Polynomial() | Call():
             return show(node.term, _LONGEST_LABEL), _LEAF
         case Parameter():
             return f"weight {node.number} on {min(node.scope)}", _LEAF

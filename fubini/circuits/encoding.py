@@ -162,6 +162,8 @@ def encode_nodes(
 def _node_head(node: nodes.Node, table: TermTable) -> Row:
     if type(node) is nodes.Polynomial:
         return ["polynomial", table.number(node.term)]
+    if type(node) is nodes.Call:
+        return ["call", table.number(node.term)]
     if type(node) is nodes.Decision:
         return ["decision", table.number(node.atom)]
     if type(node) is nodes.Parameter:
@@ -189,6 +191,8 @@ def _node(row: Row, table: Sequence[terms.Term], builder: Builder, made: list[no
     match row:
         case ["polynomial", term] if type(pick(table, term)) is terms.Polynomial:
             return builder.make(nodes.Polynomial, table[term])
+        case ["call", term] if type(pick(table, term)) is terms.Call:
+            return builder.make(nodes.Call, table[term])
         case ["decision", atom, then, otherwise] if type(pick(table, atom)) is terms.Atom:
             return builder.make(nodes.Decision, table[atom], below([then, otherwise]))
         case ["product" | "sum" as tag, *children] if children:

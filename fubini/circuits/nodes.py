@@ -5,7 +5,7 @@ same Booleans (unless one is `ZERO`), and the factors of a product integrate and
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from operator import attrgetter
 
 from fubini.model import arithmetic, terms
@@ -63,6 +63,16 @@ class Polynomial(Node):
     def __init__(self, term: terms.Polynomial) -> None:
         super().__init__((), frozenset(terms.own_reals(term)))
         self.term, self.degree = term, term.degree
+
+
+class Call(Node):
+    """A density, a table or a point mass, at some polynomials."""
+
+    __slots__ = ("term",)
+
+    def __init__(self, term: terms.Call) -> None:
+        super().__init__((), frozenset(terms.variables(term)[0]))
+        self.term = term
 
 
 class Parameter(Node):
@@ -149,6 +159,20 @@ children_of: Callable[[Node], tuple[Node, ...]] = attrgetter("children")
 def nodes(*roots: Node) -> Iterator[Node]:
     """Yield each node of a circuit once, after its children."""
     return postorder(roots, children_of)
+
+
+def holds_below(root: Node, test: Callable[[Node], bool], known: dict[Node, bool]) -> bool:
+    """Tell whether a node and all below it pass a test. `known` holds earlier answers, and gains more."""
+    for node in postorder((root,), lambda node: node.children if test(node) else (), known):
+        known[node] = test(node) and all(map(known.__getitem__, node.children))
+    return known[root]
+
+
+def real_width(root: Node, integers: Collection[str]) -> int:
+    """Return the width of a circuit without its integers."""
+    if not integers:
+        return root.width
+    return max([len(node.scope.difference(integers)) for node in nodes(root) if type(node) is Integral], default=0)
 
 
 @functools.lru_cache(maxsize=2**10)

@@ -1,16 +1,22 @@
 """A problem's circuit, and the circuits of queries on it, which share its nodes."""
 
 import math
+from collections.abc import Collection
 from typing import Any, cast
 
 from fubini.circuits.builder import Builder
-from fubini.circuits.nodes import Node, Sum, nodes
+from fubini.circuits.nodes import Node, Sum, nodes, real_width
+from fubini.compiler.ordering import Preferences
 from fubini.compiler.prepare.problem import Problem
 from fubini.compiler.search import Search
+from fubini.model.distributions import NORMAL
+from fubini.model.functions import DIRAC, EXP
 from fubini.model.ranges import has_negative_summand
 from fubini.model.rewriting import factorize
-from fubini.model.terms import Term
+from fubini.model.terms import Call, Term, own_reals, variables
+from fubini.model.variables import is_infinite
 from fubini.runtime.budget import begin, note
+from fubini.runtime.walk import postorder
 
 _SPARE_NODES = 3000  # that queries may leave behind, beyond as many as the circuit has
 
@@ -23,7 +29,7 @@ class Compilation:
     ) -> None:
         self.problem, self.builder, self.root, self.narrow = problem, builder, root, narrow
         self.own, self._search = builder.copy(), search  # `own` has no node of any query
-        note(width=root.width)
+        note(width=real_width(root, problem.integers))
 
     @classmethod
     def of(cls, problem: Problem, like: "Compilation | None" = None) -> "Compilation":
@@ -32,14 +38,24 @@ class Compilation:
 
     @classmethod
     def within(
-        cls, max_width: float, problem: Problem, like: "Compilation | None" = None, narrow: bool = False
+        cls,
+        max_width: float,
+        problem: Problem,
+        like: "Compilation | None" = None,
+        narrow: bool = False,
+        last: Collection[str] = (),
+        max_bits: float = math.inf,
     ) -> "Compilation | None":
-        """Compile a problem if its circuit is no wider than a limit."""
-        shares = like and problem.variables.items() <= like.problem.variables.items()
-        builder = like.own.copy() if like and shares else Builder(problem.variables)
-        search = _search(problem, builder, narrow=(narrow := narrow or bool(like and like.narrow)))
+        """Compile a problem if its circuit is no wider than a limit, and no table has more than 2**max_bits entries.
+
+        The variables `last` are integrated late where that costs nothing, so that their marginals are near the root.
+        """
+        builder = like.own.extended(problem.variables) if like else Builder(problem.variables)
+        search = _search(problem, builder, last, narrow=(narrow := narrow or bool(like and like.narrow)))
         # Decisions can make a circuit narrower than its order, but hardly by more, and a wide one is slow to compile.
-        if search.width > max_width + 2 or (root := search.compile()).width > max_width:
+        if search.width > max_width + 2 or search.bits > max_bits:
+            return None
+        if real_width(root := search.compile(), problem.integers) > max_width:
             return None
         return cls(problem, builder, root, narrow, search)
 
@@ -80,8 +96,21 @@ class Compilation:
         return set(self.own.table.values())
 
 
-def _search(problem: Problem, builder: Builder, **options: Any) -> Search:
+def _search(problem: Problem, builder: Builder, last: Collection[str] = (), **options: Any) -> Search:
     begin("compiling")
+    if (needs := problem.needs).is_beyond_pieces:
+        sizes = {name: int(problem.variables[name].mass) for name in problem.integers}
+        numeric = _numeric(problem) if needs.smooth else ()
+        options |= {"preferences": Preferences(sizes, numeric, last), "convolves": not (needs.smooth or sizes)}
     search = Search(builder, problem.factors, list(problem.box), problem.booleans, **options)
     note(width=search.width)
     return search
+
+
+def _numeric(problem: Problem) -> set[str]:
+    """Return the reals that have a bound, or a factor which is not Gaussian."""
+    found = {name for name, ends in problem.box.items() if not all(map(is_infinite, ends))}
+    for term in postorder(problem.factors, lambda term: () if type(term) is Call else term.args):
+        if type(term) is not Call or term.function not in (NORMAL, EXP, DIRAC):
+            found.update(variables(term)[0] if type(term) is Call else own_reals(term))
+    return found - problem.integers

@@ -4,14 +4,29 @@ Reals are *tied* when an atom or a polynomial holds them together, so that they 
 that only share a formula are merely *linked*: deciding a literal parts them.
 """
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from fubini.model.terms import Add, Atom, Boolean, Comparison, Form, Term, own_reals, subterms, value_arguments
+from fubini.model.terms import (
+    Add,
+    Atom,
+    Boolean,
+    Call,
+    Comparison,
+    Form,
+    Term,
+    own_reals,
+    subterms,
+    value_arguments,
+    variables,
+)
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
 MAX_TIED_BY_WEIGHT = 6  # a sum over more reals is integrated term by term instead
+
+_MAX_TABLE = 4096  # entries of a factor on integers, beyond which its conditions are decided
 
 
 class Couplings:
@@ -19,19 +34,33 @@ class Couplings:
 
     A *long sum* is a linear form in three or more reals that no other form overlaps much. It ties nothing, because
     a convolution may take it apart. Nor does a weight over more than `max_tied` reals.
+
+    If there are `sizes`, which are those of any integers, nothing is convolved. Integers count as reals, and are tied
+    by any factor whose table is small.
     """
 
-    def __init__(self, factors: Sequence[Term], max_tied: float = MAX_TIED_BY_WEIGHT) -> None:
+    def __init__(
+        self, factors: Sequence[Term], max_tied: float = MAX_TIED_BY_WEIGHT, sizes: Mapping[str, int] | None = None
+    ) -> None:
         self.scopes: list[list[str]] = []
         self.ties: dict[tuple[str, ...], None] = {}
         self._forms: dict[Form, None] = {}
         for factor in factors:
             tick()
             self.scopes.append(self._scan(factor, max_tied))
-        self.long_sums = _isolated(list(self._forms))
+            self._tie_integers(variables(factor)[0] if sizes else (), sizes or {})
+        self.long_sums = _isolated(list(self._forms)) if sizes is None else {}
         for form in self._forms:
             if form not in self.long_sums:
                 self.ties[tuple([name for name, _ in form])] = None
+
+    def _tie_integers(self, names: Sequence[str], sizes: Mapping[str, int]) -> None:
+        integers, reals = (
+            tuple([name for name in names if name in sizes]),
+            [name for name in names if name not in sizes],
+        )
+        if integers and math.prod(map(sizes.__getitem__, integers)) <= _MAX_TABLE:
+            self.ties |= dict.fromkeys([(*integers, name) for name in reals] or [integers])
 
     def _scan(self, factor: Term, max_tied: float) -> list[str]:
         """Record the ties in a factor, and return its variables in order of appearance."""
@@ -42,6 +71,8 @@ class Couplings:
                 names[term.name] = False
             elif type(term) is Comparison:
                 self.ties[_in_values(term.args[0])] = None
+            elif type(term) is Call:
+                self.ties[tuple(dict.fromkeys([name for arg in term.args for name in _in_values(arg)]))] = None
             elif term.args:
                 mixes = mixes or (type(term) is Add and term.degree > 0)
             else:

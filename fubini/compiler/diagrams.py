@@ -1,6 +1,6 @@
 """Decision diagrams for the factors that have no variable left to integrate."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from fubini.circuits.builder import Builder
 from fubini.circuits.nodes import ONE, ZERO, Node
@@ -8,7 +8,7 @@ from fubini.compiler.residuals import Residuals, bits
 from fubini.geometry.branches import Branch, whole_box
 from fubini.geometry.smt import Theory
 from fubini.model.logic import conjoin, ite, signed
-from fubini.model.terms import FALSE, TRUE, Add, Atom, Box, Ite, Parameter, Polynomial, Power, Term, arguments
+from fubini.model.terms import FALSE, TRUE, Add, Atom, Box, Call, Ite, Parameter, Polynomial, Power, Term
 from fubini.model.variables import declare
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import Recursion, postorder, run
@@ -42,8 +42,8 @@ class Diagrams:
         return node
 
     def _plain(self, root: Term) -> Node:
-        for term in postorder((root,), arguments, self.cache):
-            self.cache[term] = self._arithmetic(term, [self.cache[arg] for arg in term.args])
+        for term in postorder((root,), _operands, self.cache):
+            self.cache[term] = self._arithmetic(term, [self.cache[arg] for arg in _operands(term)])
         return self.cache[root]
 
     def _arithmetic(self, term: Term, children: list[Node]) -> Node:
@@ -51,6 +51,8 @@ class Diagrams:
             return self.builder.polynomial(term)
         if type(term) is Parameter:
             return self.builder.parameter(term)
+        if type(term) is Call:
+            return self.builder.call(term)
         if type(term) is Power:
             return self.builder.power(children[0], term.exponent)
         return self.builder.sum(children) if type(term) is Add else self.builder.product(children)
@@ -58,7 +60,7 @@ class Diagrams:
     def _diagram(self, term: Term, region: Branch, done: dict[tuple[Term, Branch], Node]) -> Recursion[Node]:
         """Compile a conditional term within a region."""
         tick()
-        atom = self.residuals.first_literal(term) if term.is_formula or type(term) is Ite else None
+        atom = self.residuals.first_literal(term) if term.is_formula or type(term) in (Ite, Call) else None
         if type(atom) is Atom:
             sides = zip((TRUE, FALSE), region.split(atom))
             parts = [(self._given(term, atom, value), side) for value, side in sides if side]
@@ -77,16 +79,20 @@ class Diagrams:
 
     def _given(self, term: Term, atom: Atom, value: Term) -> Term:
         """Settle an atom in a formula, or in the condition of a weight. In the branches, the region settles it."""
-        formula = term if term.is_formula else term.args[0]
+        formula = term.args[0] if type(term) is Ite and not term.is_formula else term
         if signed(formula)[0] is atom:
             residual = value if formula is atom else FALSE if value is TRUE else TRUE
         else:
             residual = self.residuals.condition(formula, {atom: value}, self.residuals[atom])
-        residual = residual if term.is_formula else ite(residual, *term.args[1:])
+        residual = residual if formula is term else ite(residual, *term.args[1:])
         self.residuals[residual]
         return residual
 
 
-def compile_explicit(term: Term, box: Box) -> Node:
-    """Return the diagram of a term over the reals of a box, apart from any circuit."""
-    return Diagrams(Builder(declare(box)), Residuals(list(box)), Theory(box)).compile([term])[0]
+def _operands(term: Term) -> tuple[Term, ...]:
+    return () if type(term) is Call else term.args
+
+
+def compile_explicit(term: Term, box: Box, integers: Collection[str] = ()) -> Node:
+    """Return the diagram of a term over the variables of a box, apart from any circuit."""
+    return Diagrams(Builder(declare(box)), Residuals(list(box), integers), Theory(box)).compile([term])[0]

@@ -1,9 +1,11 @@
 """The order in which variables are eliminated, and the tree that it induces."""
 
+import copy
 import heapq
 import itertools
 import math
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple, cast
 
 from fubini.compiler.couplings import Couplings
 from fubini.runtime.budget import tick
@@ -14,7 +16,23 @@ _MAX_LINKED = 5  # a factor over more variables is decided along the order, and 
 # Reals of a long sum that are kept together in the order; a longer one's clique would hide the rest.
 _MAX_SUM_LINKED = 12
 _CHEAP = 7  # an order whose steps cost no more is not worth improving
+_REAL_BITS = 12  # a real in a smooth function costs about as much as an integer of so many
+_CHEAP_BITS, _FEW_NUMERIC = 20, 3
 _CORE_SIZES = range(13, 1000)  # a smaller core has no bad order, and minimum fill is too slow on a larger one
+
+
+class Preferences(NamedTuple):
+    """What is known of a problem with integers or calls, beyond how its variables are coupled.
+
+    Attributes:
+        sizes: The number of values of each integer.
+        numeric: The reals on which some factor is not Gaussian. They go late, since all that they touch is then so too.
+        last: The variables that a query is about.
+    """
+
+    sizes: Mapping[str, int]
+    numeric: Collection[str]
+    last: Collection[str]
 
 
 class _Graph:
@@ -28,9 +46,9 @@ class _Graph:
         self.width = 0
 
     def copy(self) -> "_Graph":
-        graph = _Graph(0, self.reals, self.new_tie_cost)
+        graph = copy.copy(self)
         graph.linked, graph.tied = list(map(set, self.linked)), list(map(set, self.tied))
-        graph.above_integral, graph.width = set(self.above_integral), self.width
+        graph.above_integral = set(self.above_integral)
         return graph
 
     def link(self, group: Collection[int]) -> None:
@@ -114,18 +132,70 @@ class _Graph:
         return order, worst
 
 
+class _WeightedGraph(_Graph):
+    """A graph whose costs are in bits of a table. `width` counts only true reals, and `bits` only integers."""
+
+    def __init__(self, names: Sequence[str], reals: int, preferences: Preferences) -> None:
+        super().__init__(len(names), reals, 4 * _REAL_BITS)
+        sizes, numeric, last = preferences
+        self.integers = {v: math.log2(sizes[name]) for v, name in enumerate(names) if name in sizes}
+        self.weights = [self.integers.get(v, _REAL_BITS) if v < reals else 1 for v in range(len(names))]
+        self.numeric = {v for v, name in enumerate(names) if name in numeric}
+        self.delays = [_REAL_BITS / 3 * (name in last) for name in names]
+        self.numeric_delay = 100 * _REAL_BITS if len(self.numeric) <= _FEW_NUMERIC else 0.5
+        self.true_width, self.bits = 0, 0.0
+
+    def copy(self) -> "_Graph":
+        graph = cast(_WeightedGraph, super().copy())
+        graph.numeric = set(self.numeric)
+        return graph
+
+    def cost(self, v: int) -> float:
+        cost = (
+            sum(map(self.weights.__getitem__, self.linked[v]))
+            + self.delays[v]
+            + self.numeric_delay * (v in self.numeric)
+        )
+        return cost if v < self.reals else cost + super().cost(v) - len(self.linked[v])
+
+    def eliminate(self, v: int) -> set[int]:
+        if v < self.reals:
+            self.true_width = max(self.true_width, len(self.tied[v] - self.integers.keys()))
+            self.bits = max(self.bits, sum([self.integers.get(u, 0) for u in (v, *self.tied[v])]))
+        if v in self.numeric:
+            self.numeric |= self.tied[v] - self.integers.keys()
+        return super().eliminate(v)
+
+
+class Order(NamedTuple):
+    """Variables, the innermost first, with the width that their ties will bring and the bits of the largest table."""
+
+    names: list[str]
+    width: int
+    bits: float = 0
+
+
 def elimination_order(
-    reals: Sequence[str], booleans: Sequence[str], couplings: Couplings, kept: Collection[str], narrow: bool
-) -> tuple[list[str], int]:
-    """Return the variables but the `kept` ones, the innermost first, and the width that their ties will bring.
+    reals: Sequence[str],
+    booleans: Sequence[str],
+    couplings: Couplings,
+    kept: Collection[str],
+    narrow: bool,
+    preferences: Preferences | None = None,
+) -> Order:
+    """Return the order of all variables but the `kept` ones.
 
     With `narrow`, no Boolean adds to the width, whatever that costs in decisions.
     """
     names = [*reals, *booleans]
     number = {name: v for v, name in enumerate(names)}
     graph = _Graph(len(names), len(reals), math.inf if narrow else _NEW_TIE_COST)
+    graph = _WeightedGraph(names, len(reals), preferences) if preferences else graph
     sums = [[name for name, _ in form] for form in couplings.long_sums if len(form) <= _MAX_SUM_LINKED]
-    for group in [*sums, *[scope for scope in couplings.scopes if 1 < len(scope) <= _MAX_LINKED]]:
+    for group in [
+        *sums,
+        *[scope for scope in couplings.scopes if 1 < len(scope) <= _MAX_LINKED * (2 if preferences else 1)],
+    ]:
         graph.link([number[name] for name in group])
     for tie in couplings.ties:
         tick()
@@ -137,11 +207,12 @@ def elimination_order(
     rival = graph.copy() if len(remaining) in _CORE_SIZES else None
     is_complete = all(len(graph.linked[v]) >= len(remaining) - 1 for v in remaining)
     core, worst = graph.greedy(dict(remaining))
-    if rival and worst > _CHEAP and not is_complete:
+    if rival and worst > (_CHEAP_BITS if preferences else _CHEAP) and not is_complete:
         rival_core, rival_worst = rival.minimum_fill(remaining)
         if rival_worst < worst:
             core, graph = rival_core, rival
-    return [names[v] for v in order + core], graph.width
+    sizes = (graph.true_width, graph.bits) if isinstance(graph, _WeightedGraph) else (graph.width, 0)
+    return Order([names[v] for v in order + core], *sizes)
 
 
 def elimination_tree(order: Sequence[str], scopes: Iterable[Iterable[str]]) -> tuple[list[str], list[int]]:

@@ -1,12 +1,13 @@
 """What is left of factors once literals are decided. A set of variables is a bit mask throughout."""
 
 import itertools
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 
+from fubini.compiler.prepare.whole import halfway
 from fubini.model.arithmetic import ZERO
 from fubini.model.logic import negate, truth
 from fubini.model.rewriting import factorize, rebuild
-from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Not, Term, arguments, own_reals
+from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Comparison, Not, Term, arguments, own_reals
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
@@ -24,9 +25,9 @@ def bits(mask: int) -> Iterator[int]:
 class Residuals(dict[Term, int]):
     """The mask of the variables in each term, found on first use."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], integers: Collection[str] = ()) -> None:
         super().__init__()
-        self.names = list(names)
+        self.names, self.integers = list(names), integers
         self.position = {name: position for position, name in enumerate(names)}
         self.conditional: set[Term] = set()  # the terms that hold a literal
         self._atoms: dict[Term, list[Atom]] = {}
@@ -87,6 +88,8 @@ class Residuals(dict[Term, int]):
                 args.append(arg)
             if len(pending) == waiting:
                 image[pending.pop()] = term if tuple(args) == term.args else rebuild(term, args)
+                if self.integers and type(term) is Comparison:
+                    image[term] = halfway(image[term], self.integers)
         return image[root]
 
     def decide(self, factors: Iterable[Term], literal: Term, value: bool, free: int) -> tuple[list[Term], list[Term]]:

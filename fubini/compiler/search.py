@@ -9,7 +9,7 @@ from fubini.circuits.nodes import ZERO, Node
 from fubini.compiler.components import Component, Forest
 from fubini.compiler.couplings import MAX_TIED_BY_WEIGHT, Couplings
 from fubini.compiler.diagrams import Diagrams
-from fubini.compiler.ordering import elimination_order, elimination_tree
+from fubini.compiler.ordering import Preferences, elimination_order, elimination_tree
 from fubini.compiler.residuals import Residuals
 from fubini.compiler.strategy import Strategy, is_open
 from fubini.compiler.sums import in_terms_of, part_of
@@ -17,7 +17,7 @@ from fubini.geometry.branches import Branch
 from fubini.geometry.smt import Theory
 from fubini.model.logic import boolean, negate, signed
 from fubini.model.rewriting import factorize
-from fubini.model.terms import Atom, Comparison, Form, Term, subterms
+from fubini.model.terms import Atom, Call, Comparison, Form, Term, subterms
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import Recursion, run
 
@@ -39,12 +39,18 @@ class Search:
         kept: Collection[str] = (),
         narrow: bool = False,
         by_term: bool = True,
+        preferences: Preferences | None = None,
+        convolves: bool = True,
     ) -> None:
-        couplings = Couplings(factors, math.inf if not by_term else 1 if narrow else MAX_TIED_BY_WEIGHT)
-        order, self.width = elimination_order(reals, booleans, couplings, kept, narrow)
+        max_tied, sizes = (
+            math.inf if not by_term else 1 if narrow else MAX_TIED_BY_WEIGHT,
+            preferences and preferences.sizes,
+        )
+        couplings, self.convolves = Couplings(factors, max_tied, None if convolves else sizes), convolves
+        order, self.width, self.bits = elimination_order(reals, booleans, couplings, kept, narrow, preferences)
         names, first = elimination_tree(order, couplings.scopes)
         self.builder, self.by_term, self.long_sums = builder, by_term, couplings.long_sums
-        self.residuals = Residuals([*names, *kept])
+        self.residuals = Residuals([*names, *kept], sizes or ())
         self.forest = Forest(self.residuals, first, factors)
         self.strategy = Strategy(self.residuals, couplings, booleans)
         self.diagrams = Diagrams(builder, self.residuals, Theory(builder.box))
@@ -69,12 +75,12 @@ class Search:
         return all(
             self.strategy.are_tied(self.residuals[term]) or (type(term) is Atom and term.form in sums)
             for term in subterms(*factors)
-            if not term.args or type(term) is Comparison
+            if not term.args or type(term) in (Comparison, Call)
         )
 
     def _new_sums(self, factors: Sequence[Term]) -> dict[Form, None]:
         """Return the long sum in further factors, if there is one and no order could serve it better."""
-        if self.long_sums or self.strategy.ties:
+        if self.long_sums or self.strategy.ties or not self.convolves:
             return {}
         forms = {atom.form: None for factor in factors for atom in self.residuals.atoms(factor) if len(atom.form) > 2}
         return forms if len(forms) == 1 else {}

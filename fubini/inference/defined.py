@@ -9,6 +9,7 @@ from flint import fmpq
 from fubini.circuits.builder import Builder
 from fubini.circuits.nodes import ZERO
 from fubini.compiler.compilation import Compilation
+from fubini.compiler.prepare.extremes import name_of
 from fubini.compiler.prepare.measure import between
 from fubini.compiler.prepare.problem import Problem
 from fubini.inference.densities import Density
@@ -31,7 +32,7 @@ class DefinedDensity(Density):
     """The marginal of a real that is defined by equalities or observed. Its density is the slope of its `cdf`."""
 
     def __init__(self, engine: Engine, name: str, term: Term) -> None:
-        super().__init__(engine, name, term)
+        super().__init__(engine, name + "'" * (name in engine.problem.box), term, name)
         self._points_left = sys.maxsize if self.levels.grids else _POINTS_IF_DEFINED
 
     @cached_property
@@ -84,3 +85,9 @@ class DefinedDensity(Density):
         return self.engine.solving(Problem(tuple(factors), others).sliced(self.name, t, self.bounds[1])).total() * (
             1 / abs(slope)
         )
+
+
+def density_in(engine: Engine, name: str, restated: Term) -> Density:
+    """Return the marginal of a restated expression, which users know by a name."""
+    own = name_of(restated)
+    return Density(engine, own, restated, name) if own else DefinedDensity(engine, name, restated)

@@ -39,8 +39,9 @@ _POINTS_IF_WIDER = 2000  # likewise, where the whole takes an exact pass over si
 class Density:
     """The marginal of a real that the engine integrates."""
 
-    def __init__(self, engine: Engine, name: str, term: Term) -> None:
+    def __init__(self, engine: Engine, name: str, term: Term, label: str = "") -> None:
         self.engine, self.levels, self.name, self.total = engine, engine.levels, name, engine.total()
+        self.label = label or name
         self.term, self.tolerance = term, engine.tolerance or TOLERANCE
         self.bounds: Interval = value_range(self.term, self.engine.problem.box)
         origin = frame(self.bounds)[0]
@@ -114,7 +115,7 @@ class Density:
 
     def negative(self) -> MassError:
         """Return the error for a marginal that is no distribution."""
-        return MassError(f"the marginal of {self.name!r} has negative mass: the weight is negative in places")
+        return MassError(f"the marginal of {self.label!r} has negative mass: the weight is negative in places")
 
     def at(self, t: fmpq) -> Number:
         """Return the normalised density at a point."""
@@ -153,14 +154,17 @@ class Density:
             for level, _ in self.levels.attempts(lambda level: self._mass(level, self.bounds[1], True), near=True):
                 yield partial(self._excess_at, level, p, lenient=False)
                 yield partial(self._excess_at, level, p, lenient=True)
-        yield partial(_excess, self._mass_by_query, self.total, p)
-        yield lambda t: expectations(self.engine, [ite(self._event(t, True), constant(1 - p), constant(-p))])[0]
+        yield partial(excess_of, self._mass_by_query, self.total, p)
+        yield partial(self._signed_excess, p)
+
+    def _signed_excess(self, p: fmpq, t: fmpq) -> Number:
+        return expectations(self.engine, [ite(self._event(t, True), constant(1 - p), constant(-p))])[0]
 
     def _excess_at(self, level: Level, p: fmpq, t: fmpq, lenient: bool) -> Number:
         """If `lenient`, an excess is zero when it is negligible and nothing affordable tells its sign, as on a gap."""
 
         def at(level: Level) -> Number:
-            return _excess(partial(self._mass, level), self._mass(level, self.bounds[1], below=True), p, t)
+            return excess_of(partial(self._mass, level), self._mass(level, self.bounds[1], below=True), p, t)
 
         excess = level.measure(at)
         allowed = min(p, 1 - p) * centre(self.total) * binary_value(self.levels.precision.error)
@@ -179,6 +183,10 @@ class Density:
         """Return the expected value of a function of the real."""
         number = as_number(term)
         return quotient(expectations(self.engine, [term])[0], self.total) if number is None else number
+
+    def mean(self) -> Number:
+        """Return the expected value."""
+        return self.expectation(self.term)
 
     def variance(self) -> Number:
         """Return E[(x - m)**2], where m is so near the mean that E[x - m]**2 is negligible against that."""
@@ -218,6 +226,6 @@ class Density:
             yield level, total
 
 
-def _excess(mass: Callable[[fmpq, bool], Number], total: Any, p: fmpq, t: fmpq) -> Number:
+def excess_of(mass: Callable[[fmpq, bool], Number], total: Any, p: fmpq, t: fmpq) -> Number:
     """Measure from the nearer end, since an upper tail is known far more closely than one minus it."""
     return mass(t, True) - p * total if 2 * p <= 1 else (1 - p) * total - mass(t, False)  # type: ignore[no-any-return]

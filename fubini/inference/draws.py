@@ -24,7 +24,7 @@ def draw(engine: Engine, count: int, generator: Random) -> dict[str, Array]:
     root, levels = engine.compilation.as_mixture(), engine.levels
     # An exact integral never forms the density of a long sum, which has too many pieces.
     if engine.tolerance is None and any(type(node) is Convolution for node in nodes(root)):
-        levels = Levels(root, levels.variables, TOLERANCE, parameters=levels.parameters)
+        levels = Levels(root, levels.variables, TOLERANCE, parameters=levels.parameters, needs=levels.needs)
 
     if levels.grids and levels.total(alone=True) and levels.grids:
         return _draw(engine.problem, root, levels.grids.for_draws, count, generator)

@@ -15,7 +15,7 @@ from fubini.integration.level import Level
 from fubini.integration.levels import Levels
 from fubini.integration.upward import Upward
 from fubini.model.logic import signed
-from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Term, variables
+from fubini.model.terms import FALSE, TRUE, And, Atom, Boolean, Box, Term, variables
 from fubini.runtime.workers import Spread, serial
 
 Computation: TypeAlias = Callable[[Level], Any]
@@ -32,13 +32,18 @@ class Engine:
     ) -> None:
         self.compilation, self.problem, self.root = compilation, compilation.problem, compilation.root
         self.tolerance, self.spread = tolerance, spread
-        self.levels = Levels(self.root, compilation.builder.variables, tolerance, spread, **state)
+        self.levels = Levels(
+            self.root, compilation.builder.variables, tolerance, spread, needs=self.problem.needs, **state
+        )
 
     def related(self, compilation: Compilation, lost: float = 0, tolerance: float | None = None) -> "Engine":
         """Return the engine of another circuit, with the values of the nodes that it shares with this one."""
         own, values = set(compilation.own.table.values()), self.levels[0].upward.values
         parameters = self.levels.parameters
-        known = {node: value for node, value in values.items() if node in own}
+        needs, theirs = self.problem.needs, compilation.problem.needs  # a real is held one way or the other
+        is_alike = needs.smooth == theirs.smooth and needs.gridded_calls == theirs.gridded_calls
+        is_usable = is_alike and all(ours <= other for ours, other in zip(needs, theirs))
+        known = {node: value for node, value in values.items() if node in own and (is_usable or type(value) is fmpq)}
         return Engine(
             compilation, tolerance or self.tolerance, self.spread, parameters=parameters, known=known, lost=lost
         )
@@ -56,6 +61,7 @@ class Engine:
         engine = self.solving(problem := self.problem.times(weight), self.levels.lost if self.levels.grids else 0)
         if (
             engine.root.width > 1
+            and not any(problem.needs)
             and self.tolerance
             and (narrow := problem.narrowed()) is not problem
             and engine.levels.grids
@@ -123,24 +129,34 @@ class Engine:
         """Return the computation of an integral from the downward pass, if it is local to some nodes."""
         if weight is TRUE or weight is FALSE:
             return _value_of(self.root) if weight is TRUE else lambda _: fmpq(0)
-        if self.root.width > _MAX_LOCAL_WIDTH and not self.levels.grids:
+        if self.root.width > _MAX_LOCAL_WIDTH and not self.levels.grids and not self.problem.needs.is_beyond_pieces:
             return None
         downward, (leaf, value) = self.levels.lowest.downward, signed(weight)
         if type(leaf) is Boolean and downward.is_chosen_locally(leaf.name):
             return lambda level: level.downward.mass(leaf.name, value)
-        if type(leaf) is Atom and len(leaf.form) == 1 and downward.are_local([name := leaf.form[0][0]]):
-            low, high = self.problem.box[name]
-            interval = (low, leaf.bound) if value else (leaf.bound, high)
-            return lambda level: level.downward.density(name).integral(*interval)
+        if (found := _interval(weight, self.problem.box)) and downward.are_local([found[0]]):
+            name, low, high = found
+            return lambda level: level.downward.density(name).integral(low, high) if low <= high else fmpq(0)
         reals, booleans = variables(weight)
         if booleans or not reals or not downward.are_local(reals):
             return None
-        node = compile_explicit(weight, {name: self.problem.box[name] for name in reals})
+        node = compile_explicit(weight, {name: self.problem.box[name] for name in reals}, self.problem.integers)
         return lambda level: level.downward.integral(reals, Upward(level.algebra).value(node))
 
     def tidy(self) -> None:
         """Keep the memory bounded over a stream of queries."""
         self.levels.tidy(self.compilation.tidy())
+
+
+def _interval(formula: Term, box: Box) -> tuple[str, fmpq, fmpq] | None:
+    """Return a variable and its ends, if a formula is no more than thresholds on that one."""
+    literals = list(map(signed, formula.args if type(formula) is And else [formula]))
+    atoms = [(leaf, holds) for leaf, holds in literals if type(leaf) is Atom and len(leaf.form) == 1]
+    if len(atoms) < len(literals) or len({atom.form for atom, _ in atoms}) > 1:
+        return None
+    low, high = box[name := atoms[0][0].form[0][0]]
+    lows, highs = ([atom.bound for atom, holds in atoms if holds == side] for side in (False, True))
+    return name, max([low, *lows]), min([high, *highs])
 
 
 def _roots(ways: Iterable[Computation | Node | None]) -> list[Node]:

@@ -21,11 +21,13 @@ from fubini.integration.functions import Ball, Number, centre, radius
 from fubini.integration.functions.balls import is_within, quotient
 from fubini.model.arithmetic import ZERO, add, linear, multiply, power, real
 from fubini.model.evaluation import evaluate
+from fubini.model.functions import calls
 from fubini.model.logic import conjoin, ite, negate
 from fubini.model.numbers import binary_value, magnitude
 from fubini.model.polynomials import expand
 from fubini.model.rewriting import map_values, rebuild, substitute
 from fubini.model.terms import TRUE, Ite, Term, shared, value_arguments, variables
+from fubini.model.variables import is_infinite
 from fubini.runtime.budget import begin
 from fubini.runtime.walk import postorder
 
@@ -60,7 +62,7 @@ def rough_mean(engine: Engine, weight: Term) -> Number:
 def _in_regions(engine: Engine, weights: Sequence[Term]) -> Sequence[Number | None]:
     """Take polynomials all in one pass, if closed regions hold their reals."""
     (reals, booleans), downward = variables(*weights), engine.levels.lowest.downward
-    if reals and not booleans and downward.share_regions(reals):
+    if reals and not booleans and not any(calls(*weights)) and downward.share_regions(reals):
         nodes = [compile_explicit(weight, {name: engine.problem.box[name] for name in reals}) for weight in weights]
         with contextlib.suppress(Imprecise):
             if all(node.plain for node in nodes):
@@ -107,7 +109,7 @@ def _centred(engine: Engine, weight: Term) -> Terms:
 
 
 def _short_mean(engine: Engine, name: str) -> fmpq:
-    low = engine.problem.box[name][0]
+    low = fmpq(0) if is_infinite(low := engine.problem.box[name][0]) else low
     distance = centre(rough_mean(engine, shared(linear([(name, 1)], -low))))
     unit: fmpq = fmpq(2) ** (magnitude(distance) - _MEAN_BITS)
     return low + (distance / unit).floor() * unit

@@ -1,24 +1,31 @@
 """A solved model: the one interface between the ways to answer and the queries that users ask."""
 
+import functools
 import numbers
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
+from flint import fmpq
+
 from fubini.circuits.nodes import Node
-from fubini.compiler.prepare.problem import Problem
-from fubini.errors import FubiniError
+from fubini.compiler.prepare.extremes import name_of
+from fubini.compiler.prepare.observations import observing
+from fubini.compiler.prepare.problem import Problem, prepare
+from fubini.compiler.prepare.statement import Statement, is_plain, names_in, stated
+from fubini.errors import FubiniError, ModelError
 from fubini.formats.model import Model
-from fubini.inference.defined import DefinedDensity
+from fubini.formats.programs.values import terms_within
 from fubini.inference.densities import Density
-from fubini.inference.draws import draw
 from fubini.inference.engine import Engine
-from fubini.inference.expectations import means
+from fubini.inference.reduction import reduced
 from fubini.integration.functions import Number
 from fubini.integration.precision import TOLERANCE
-from fubini.model.arithmetic import real
+from fubini.model.arithmetic import constant
+from fubini.model.comparisons import compare
+from fubini.model.functions import calls
+from fubini.model.logic import conjoin, iff
 from fubini.model.numbers import Array, Random
-from fubini.model.terms import Term
+from fubini.model.terms import Boolean, Term
 from fubini.runtime.advice import SAMPLING_TOLERANCE
 
 
@@ -51,15 +58,31 @@ def checked_tolerance(tolerance: object, exact: object) -> float:
 
 
 class Task(NamedTuple):
-    """A model with the values observed in it, and how it is to be solved."""
+    """A model with the values observed in its variables, and then in some expressions, and how it is to be solved."""
 
     model: Model
     observed: dict[str, Term]
     options: Options
+    slices: tuple[tuple[Term, Term], ...] = ()
 
-    def given(self, factor: Term, values: Mapping[str, Term] | None = None) -> "Task":
-        """Return the task with one more constraint or weight, and any more observed values."""
-        return Task(self.model.times(factor), {**self.observed, **(values or {})}, self.options)
+    def problem(self) -> Problem:
+        """Return the problem with every definition substituted. Draws that no query can name may be integrated out."""
+        if not self.slices and is_plain(self.model):
+            return prepare(self.model, self.observed)
+        named = names_in(*terms_within(self.model.names), *self.model.queries, *[term for term, _ in self.slices])
+        hidden = {name for name in self.model.laws if "#" in name}.difference(named)
+        return reduced(statement := self.statement(), statement.variables.keys() - hidden).plain()
+
+    def statement(self) -> Statement:
+        """Return what the model states, given all that is observed."""
+        return functools.reduce(lambda s, pair: observing(s, *pair), self.slices, stated(self.model, self.observed))
+
+
+def check_rational(options: Options, terms: Iterable[Term]) -> None:
+    """Raise `ModelError` if some terms are to be integrated exactly, and cannot be."""
+    for call in calls(*terms) if options.exact else ():
+        if call.function.is_smooth:
+            raise ModelError(f"{call.function.name} has no exact answers as fractions: drop exact=True")
 
 
 UNCHECKED = "unchecked"  # the method of an answer of ReCoIn's that particles could not check, so that it has no error
@@ -95,57 +118,36 @@ class Solution(Protocol):
     def shares(self, formulas: Sequence[Term]) -> list[Finding]:
         """Return the probability of each formula, which is often known more closely than its mass."""
 
+    def frequencies(self, expression: Term, values: Sequence[fmpq]) -> list[Finding]:
+        """Return the probability of each of some values of a discrete expression."""
+        return self.shares([compare(expression, "==", constant(value)) for value in values])
+
     def means(self, expressions: Sequence[Term]) -> list[Finding]:
         """Return the expected value of each expression."""
 
-    def density(self, name: str) -> Density | None:
-        """Return the marginal of a real in a circuit, if there is one that can be afforded and trusted."""
+    def density(self, name: str, expression: Term) -> Density | None:
+        """Return the marginal of an expression in a circuit, if there is one that can be afforded and trusted."""
 
     def draws(self, count: int, generator: Random) -> dict[str, Array]:
         """Return draws of the variables that are not defined by others."""
 
-    def condition(self, evidence: Term, values: Mapping[str, Term]) -> "Solution":
-        """Return the solution of the model given a formula and some observed values."""
-        return self.solve(self.task.given(evidence, values), None)
+    def condition(self, evidence: Term, values: Mapping[Term, Term]) -> "Solution":
+        """Return the solution of the model given a formula, and the values of some variables or expressions."""
+        return self.solve(self.given(evidence, values), None)
 
-
-class Exact(Solution):
-    """The model's own circuit, integrated to the tolerance."""
-
-    method = "exact"
-    engine: Engine
-
-    def __init__(self, task: Task, engine: Engine, solve: Solve) -> None:
-        self.task, self.engine, self.problem, self.solve = task, engine, engine.problem, solve
-
-    def _found(self, integrate: Callable[[list[Term]], list[Number]], terms: Sequence[Term]) -> list[Finding]:
-        return [Finding(number, self.method) for number in integrate(list(map(self.problem.restate, terms)))]
-
-    def total(self) -> Finding:
-        return Finding(self.engine.total(alone=True), self.method)
-
-    def masses(self, formulas: Sequence[Term]) -> list[Finding]:
-        return self._found(self.engine.integrals, formulas)
-
-    def shares(self, formulas: Sequence[Term]) -> list[Finding]:
-        return self._found(self.engine.shares, formulas)
-
-    def means(self, expressions: Sequence[Term]) -> list[Finding]:
-        return self._found(partial(means, self.engine), expressions)
-
-    def density(self, name: str) -> Density | None:
-        kind = DefinedDensity if name in self.problem.definitions else Density
-        return kind(self.engine, name, self.problem.restate(real(name)))
-
-    def draws(self, count: int, generator: Random) -> dict[str, Array]:
-        return draw(self.engine, count, generator)
-
-    def condition(self, evidence: Term, values: Mapping[str, Term]) -> Solution:
-        task, problem = self.task.given(evidence, values), self.engine.problem
-        if values or task.options.max_width is not None:
-            return self.solve(task, self.engine)
-        # The box stays, and so do the values of all the nodes left untouched.
-        return Exact(task, self.engine.given(problem.restate(evidence)), self.solve)
+    def given(self, evidence: Term, values: Mapping[Term, Term]) -> Task:
+        """Return the task with a formula and some values. Each expression among those must have a density."""
+        model, observed, options, slices = self.task
+        for term, value in values.items():
+            name = term.name if type(term) is Boolean else name_of(term)
+            is_own = name in model.variables and (model.over is None or name in model.over or name not in model.reals)
+            if name and is_own and not slices:
+                observed = {**observed, name: value}
+            elif term.is_formula:
+                evidence = conjoin([evidence, iff(term, value)])
+            else:
+                slices = (*slices, (term, value))
+        return Task(model.times(evidence), observed, options, slices)
 
 
 def root_of(solution: Solution) -> Node:

@@ -124,10 +124,13 @@ class Downward:
     def density(self, name: str) -> Univariate:
         """Return the unnormalised marginal density of a local real."""
         if name not in self._densities:
-            upward = self._close_up(name) if self._close_up else self.upward
-            parts = [self._density_at(home, name, upward) for home in self.homes.get(name, ())]
-            self._densities[name] = self._kept(self.algebra.univariate(self.algebra.sum(parts), name))
+            self._densities[name] = self._kept(self.algebra.univariate(self.marginal(name), name))
         return self._densities[name]
+
+    def marginal(self, name: str) -> Value:
+        """Return that as the algebra has it, with any point masses."""
+        upward = self._close_up(name) if self._close_up else self.upward
+        return self.algebra.sum([self._density_at(home, name, upward) for home in self.homes.get(name, ())])
 
     def _density_at(self, home: Node, name: str, upward: Upward) -> Value:
         below = operands(home)

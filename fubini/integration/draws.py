@@ -11,7 +11,7 @@ from fubini.integration.functions.regions.draws import region_sampler
 from fubini.integration.functions.values import logs_at
 from fubini.integration.upward import Upward, operands
 from fubini.model.evaluation import evaluate
-from fubini.model.numbers import Array, Columns, Random, rounded
+from fubini.model.numbers import Array, Columns, Random, nearest_float
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
@@ -93,7 +93,7 @@ class Sampler:
     def _store(self, name: str, rows: Array, values: Array) -> None:
         if name not in self.columns:
             self.columns[name] = np.full(self.count, np.nan)
-        self.columns[name][rows] = values.clip(*rounded(self.algebra.box[name]))
+        self.columns[name][rows] = np.clip(values, *[nearest_float(end) for end in self.algebra.box[name]])
         self.lost[rows[np.isnan(values)]] = True
 
     def _pick_branches(self, node: Sum, rows: Array) -> Array:

@@ -15,14 +15,15 @@ from flint import fmpq
 
 from fubini.circuits.nodes import Node, wide_reals
 from fubini.errors import BudgetError, Imprecise
-from fubini.integration.algebras.pieces import Pieces
 from fubini.integration.functions import Number, Value, is_exact, is_within, radius
 from fubini.integration.functions.balls import centre
 from fubini.integration.grids.plan import Plan
 from fubini.integration.grids.refinement import Refinement, Rung
+from fubini.integration.ladders import Ladder
 from fubini.integration.level import Level
-from fubini.integration.precision import SHARE, Precision
+from fubini.integration.precision import SHARE
 from fubini.integration.upward import Upward
+from fubini.model.needs import Needs
 from fubini.model.variables import Variables
 from fubini.runtime.budget import STEPS_PER_SECOND, attempt, begin, note
 from fubini.runtime.workers import Spread, serial
@@ -50,9 +51,11 @@ class Levels:
         known: Mapping[Node, Value] | None = None,
         first: int = 0,
         lost: float = 0,
+        needs: Needs = Needs(),  # noqa: B008
     ) -> None:
-        self.root, self.variables, self.spread, self.parameters = root, variables, spread, parameters or {}
-        self.precision, self.first = Precision(tolerance, root.integrated), first
+        self.root, self.variables, self.parameters = root, variables, parameters or {}
+        self.spread, self.needs = serial if any(needs) else spread, needs
+        self.precision, self.first = Ladder(tolerance, root.integrated, needs), first
         self._levels: dict[int, Level] = {}
         self._levels[first] = self._level(first, known or {})
         self._may_be_exact = True  # until an exact pass has proved to be out of reach
@@ -60,7 +63,8 @@ class Levels:
 
     def _contest(self, roots: Sequence[Node], may_use_grids: bool, lost: float = 0) -> None:
         self._roots, self.lost, self._has_begun = roots, lost, False
-        self._is_open = may_use_grids and any(root.width > 1 for root in roots)  # until pieces have won
+        is_wide = self.needs.gridded_calls or any(root.width > 1 for root in roots)
+        self._is_open = may_use_grids and is_wide and not self.needs.is_beyond_pieces  # until pieces have won
         self._refinement: Refinement | None = None
         self._total: Number | None = None
 
@@ -79,7 +83,8 @@ class Levels:
         return self._levels[index]
 
     def _level(self, index: int, known: Mapping[Node, Value]) -> Level:
-        algebra = Pieces(self.variables, self.precision.accuracies[index], self.spread, wide_reals(self.root))
+        wide = () if self.needs.is_beyond_pieces else wide_reals(self.root)
+        algebra = self.precision.algebra(index, self.variables, self.spread, wide)
         return Level(self.root, Upward(algebra, self.parameters, known))
 
     @property
@@ -91,9 +96,9 @@ class Levels:
         return self._refinement if self._is_open else None
 
     def _first_allowances(self) -> Iterator[float]:
-        if not self.lost and max([root.integrated for root in self._roots]) <= _SMALL:
+        if not self.lost and not self.needs.gridded_calls and max([root.integrated for root in self._roots]) <= _SMALL:
             yield _FREE_STEPS
-        plan = Plan(self._roots, self[self.first].algebra.box)
+        plan = Plan(self._roots, self[self.first].algebra.box, self.needs.gridded_calls)
         if not plan.reals:
             yield math.inf
         error = min(self.precision.error, _MAX_GRID_ERROR)
@@ -150,6 +155,9 @@ class Levels:
                     "stopped, since exact pieces are too many, and no grid that is affordable is fine enough"
                 )
         yield from (self[index] for index in self.precision.levels if index >= self.first)
+        if self.precision.is_smooth and not near:
+            note(unreachable=True)
+            raise BudgetError("stopped, since floats cannot resolve this model's densities to the tolerance")
 
     def roughly(self, compute: Callable[[Level], T]) -> T:
         """Return the first result of a computation, whatever its error."""
@@ -175,8 +183,8 @@ class Levels:
                 total = fmpq(0)
             if is_within(total, grids.allowed(cast(Rung, level), alone)) if grids else self.is_accurate(total):
                 break
+            self.note_error(total)
             if grids:
-                self.note_error(total)
                 grids.review(cast(Rung, level), total)
         if isinstance(level, Rung) and self.grids:
             self.grids.settled = level
@@ -195,7 +203,7 @@ class Levels:
 
     def sharpened(self, compute: Callable[[Level], Any], level: Level, number: Number) -> Number:
         """Improve a number whose terms cancel: by the widest floats, then by exact arithmetic if it takes few steps."""
-        if self.grids:
+        if self.grids or self.precision.is_smooth:
             return number
         accuracies = self.precision.accuracies
         index = self._index(level)

@@ -58,6 +58,8 @@ class Upward:
         algebra, values = self.algebra, [self.values[operand] for operand in operands(node)]
         if type(node) is nodes.Polynomial:
             return algebra.leaf(node.term)
+        if type(node) is nodes.Call:
+            return algebra.call(node.term)
         if type(node) is nodes.Decision:
             return algebra.select(node.atom, *values)
         if type(node) is nodes.Parameter:

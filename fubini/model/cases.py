@@ -1,13 +1,16 @@
 """Expressions that choose among a few alternatives."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from fubini.model.arithmetic import constant
 from fubini.model.comparisons import compare
-from fubini.model.logic import ite
-from fubini.model.terms import Term
-from fubini.runtime.walk import in_groups
+from fubini.model.logic import conjoin, ite, negate
+from fubini.model.rewriting import factorize, rebuild
+from fubini.model.terms import FALSE, TRUE, Ite, Term, value_arguments
+from fubini.runtime.walk import in_groups, postorder
 
 
 class Category(NamedTuple):
@@ -25,3 +28,21 @@ def indexed(index: Term, items: Sequence[Term], first: int = 0) -> Term:
         return end, ite(compare(index, "<=", constant(last)), below, above)
 
     return in_groups(list(enumerate(items, first)), join)[1]
+
+
+def branches(expression: Term, limit: int) -> list[tuple[Term, Term]] | None:
+    """Return the disjoint conditions of an expression, each with its value there, or None if they exceed a limit."""
+    found: dict[Term, list[tuple[Term, Term]]] = {}
+    for term in postorder([expression], value_arguments):
+        parts = [found[arg] for arg in value_arguments(term)]
+        if (sum if type(term) is Ite else math.prod)(map(len, parts)) > limit:
+            return None
+        if type(term) is Ite:
+            sides = zip((term.args[0], negate(term.args[0])), parts)
+            cases = [((side, guard), value) for side, part in sides for guard, value in part]
+        else:
+            choices = [tuple(zip(*choice)) for choice in itertools.product(*parts)] if parts else []
+            cases = [(guards, rebuild(term, values)) for guards, values in choices] or [((TRUE,), term)]
+        guarded = [(conjoin(factorize(guards)), value) for guards, value in cases]
+        found[term] = [(guard, value) for guard, value in guarded if guard is not FALSE]
+    return found[expression]

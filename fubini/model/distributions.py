@@ -4,6 +4,7 @@ The first argument is the value less any location, and the others are the remain
 is such a call, or an if-then-else between laws.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
@@ -11,13 +12,15 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from flint import fmpq
 
-from fubini.model.arithmetic import ONE, ZERO, as_number, constant, divide, multiply, power, subtract
+from fubini.model.arithmetic import ONE, ZERO, add, as_number, constant, divide, multiply, power, real, scale, subtract
 from fubini.model.cases import indexed
 from fubini.model.comparisons import compare
 from fubini.model.functions import Function, Table
 from fubini.model.logic import conjoin, ite
 from fubini.model.numbers import Array, binary_value
-from fubini.model.terms import Call, Ite, Term
+from fubini.model.rewriting import substitute
+from fubini.model.terms import Call, Ite, Term, variables
+from fubini.runtime.walk import postorder
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 _STIRLING_FROM = 15  # where the five terms of the series reach the last digit
@@ -150,7 +153,7 @@ class _Triangular(_Uniform):
     def quantile(self, shares: Array, *parameters: Any) -> Array:
         mode, width = parameters
         falling = width - np.sqrt((1 - shares) * width * (width - mode))
-        return np.where(shares * width <= mode, np.sqrt(shares * width * mode), falling)
+        return np.where(shares * width <= mode, np.sqrt(shares * width * mode), falling)  # type: ignore[no-any-return]
 
 
 class _Normal(Family):
@@ -258,7 +261,7 @@ class _Lognormal(_Exponential):
 
     def marks(self, *parameters: fmpq) -> list[Mark]:
         median = math.exp(float(parameters[0]))  # the order is not whole, since zero is an essential singularity
-        return [Mark(fmpq(0), 20.5), Mark(binary_value(median), width=median * min(float(parameters[1]), 1))]
+        return [Mark(fmpq(0), 3.5), Mark(binary_value(median), width=median * min(float(parameters[1]), 1))]
 
     def quantile(self, shares: Array, *parameters: Any) -> Array:
         return np.exp(parameters[0] + NORMAL.quantile(shares, parameters[1]))  # type: ignore[no-any-return]
@@ -394,3 +397,34 @@ def lowered(term: Term) -> Term:
     """Return a call as a piecewise polynomial if it is better taken as one, and any other term as it is."""
     is_family = type(term) is Call and isinstance(term.function, Family)
     return (is_family and cast(Call, term).function.explicit(*term.args)) or term
+
+
+_inverse = functools.lru_cache(maxsize=2**10)(Inverse)
+
+
+def by_share(name: str, law: Term) -> Term:
+    """Return a draw from the law of a variable, in terms of a real of its name that is uniform from zero to one."""
+
+    def drawn(call: Call) -> Term:
+        value, *parameters = call.args
+        if call.function is BERNOULLI and name in variables(value)[1]:
+            return compare(_inverse(BERNOULLI)(real(name), *parameters), ">", constant(fmpq(1, 2)))
+        location = location_of(name, call)
+        if call.function is UNIFORM:
+            return add([location, multiply([parameters[0], real(name)])])
+        return add([location, _inverse(call.function)(real(name), *parameters)])
+
+    images: dict[Term, Term] = {}
+    for term in postorder([law], choices_of):
+        images[term] = drawn(term) if type(term) is Call else ite(term.args[0], *map(images.__getitem__, term.args[1:]))
+    return images[law]
+
+
+def location_of(name: str, law: Call) -> Term:
+    """Return what is added to a standard draw to give a variable."""
+    return substitute([scale(law.args[0], fmpq(-1))], {name: ZERO})[0]
+
+
+def choices_of(law: Term) -> tuple[Term, ...]:
+    """Return the two laws that one chooses between, or none if it is a call."""
+    return law.args[1:] if type(law) is Ite else ()

@@ -14,15 +14,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq
 
+from fubini.errors import Imprecise
 from fubini.model import terms
 from fubini.model.arithmetic import linear
-from fubini.model.numbers import EPSILON, TINY, binary_value, nearest_float
+from fubini.model.numbers import EPSILON, TINY, Array, Columns, binary_value, nearest_float
 from fubini.model.terms import Term
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
 _TOLERANCE = 1e-10  # the relative error allowed to a value
 
+_VALUES_AT_ONCE = 2**21
 _CONNECTIVES: dict[type, Any] = {terms.And: np.logical_and, terms.Or: np.logical_or, terms.Xor: np.logical_xor}
 _RELATIONS = {"<=": operator.le, "<": operator.lt, "==": operator.eq}
 _to_rationals = np.frompyfunc(binary_value, 1, 1)
@@ -154,3 +156,17 @@ def _times(left: _Rounded, right: _Rounded) -> _Rounded:
     product = left.value * right.value
     error = left.error * (abs(right.value) + right.error) + right.error * abs(left.value) + EPSILON * abs(product)
     return _Rounded(product, error + TINY, left.slope * right.value + right.slope * left.value)
+
+
+def evaluated(named: Mapping[str, Term], columns: Columns, count: int) -> dict[str, Array]:
+    """Return a column for each of some terms, in blocks that keep the values of their subterms within about 50 MB."""
+    found = {name: np.empty(count, bool if term.is_formula else float) for name, term in named.items()}
+    used = [name for names in terms.variables(*named.values()) for name in names]
+    step = max(_VALUES_AT_ONCE // (1 + len(list(terms.subterms(*named.values())))), 256)
+    for start in range(0, count if named else 0, step):
+        block = {name: columns[name][start : start + step] for name in used}
+        for name, values in zip(named, evaluate(list(named.values()), block)):
+            if not np.isfinite(values).all():
+                raise Imprecise
+            found[name][start : start + step] = values
+    return found

@@ -1,5 +1,6 @@
 """The functions that a weight may call, beyond sums and products. None of them is ever negative."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, cast
@@ -122,3 +123,11 @@ def calls(*terms: Term) -> Iterable[Call]:
 def table(entries: Iterable[fmpq], shape: Sequence[int]) -> Table:
     """Return the table with some entries, of which the last index runs fastest."""
     return Table(np.fromiter(entries, object).reshape(shape))
+
+
+def called(function: Function, args: Sequence[Any]) -> tuple[Array, int]:
+    """Return a function at some arrays, as values up to one and the power of two that multiplies them."""
+    with np.errstate(all="ignore"):
+        logs = np.fmax(function.logs(*args), -np.inf)
+    exponent = math.ceil(np.max(logs, where=logs < np.inf, initial=-1e15) / math.log(2))
+    return np.exp(np.minimum(logs - exponent * math.log(2), 0)), exponent

@@ -10,7 +10,6 @@ from fubini.model.numbers import Array, Random
 from fubini.particles.estimator import Estimator
 from fubini.particles.moves import move
 from fubini.particles.sampler import Batch, Sampler
-from fubini.particles.target import columns_of
 from fubini.runtime.budget import begin
 
 _SHARE = 0.25  # of a batch's effective particles are taken, so that few are taken twice
@@ -26,7 +25,7 @@ def draw(estimator: Estimator, count: int, generator: Random) -> dict[str, Array
     samples = {name: np.empty(count) for name in problem.box} | {b: np.empty(count, bool) for b in problem.booleans}
     done = empty = 0
     for batch in itertools.islice(sampler.batches(range(2**19)), None if count else 0):
-        columns = columns_of(problem, points := _chosen(sampler, batch, count - done, generator))
+        columns = estimator.cube.columns(points := _chosen(sampler, batch, count - done, generator))
         kept = in_support(problem, columns, np.ones(points.shape[1], bool)).nonzero()[0]
         for name, column in samples.items():
             column[done : done + len(kept)] = columns[name][kept]

@@ -15,11 +15,12 @@ from fubini.errors import BudgetError
 from fubini.integration.functions.balls import Ball, Number
 from fubini.model.numbers import Array
 from fubini.model.terms import Term
+from fubini.particles.cube import Cube
 from fubini.particles.moves import work_of
 from fubini.particles.routines import Routine
 from fubini.particles.sampler import CHAIN_STATES, MIXING_SWEEPS, REPLICATES, THINNING, Sampler
 from fubini.particles.tallies import Guess, Probe, Tally, quantiles, readings, tallies
-from fubini.particles.target import Target, on_cube
+from fubini.particles.target import Target
 from fubini.runtime.budget import begin, note, reserve
 from fubini.runtime.workers import Spread
 
@@ -70,17 +71,22 @@ class Estimator:
         self._moved = 0  # variables, for queries of their own
 
     @cached_property
+    def cube(self) -> Cube:
+        """The coordinates of the particles."""
+        return Cube(self.problem)
+
+    @cached_property
     def sampler(self) -> Sampler:
         """The source of the batches."""
         begin("estimating")
-        return Sampler(Target(self.problem))
+        return Sampler(Target(self.cube, self.problem.factors))
 
     def probe(self, term: Term | None) -> Probe:
         """Return the function of the particles for a restated term."""
         if term is None:
             return Probe()
         places = {name: row for row, name in enumerate(self.sampler.target.names)}
-        return Probe(Routine(on_cube(self.problem, term)[0], places), term.is_formula)
+        return Probe(Routine(self.cube.moved(term)[0], places), term.is_formula)
 
     def _seconds(self, probe: Probe) -> float:
         """Return the predicted time of one batch."""

@@ -5,14 +5,16 @@ circuit gets a share of that. So neither way wastes much more than the other tak
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias, TypeVar
 
+from fubini.compiler.prepare.extremes import name_of
 from fubini.errors import BudgetError, MassError
 from fubini.inference.densities import Density
-from fubini.inference.engine import Engine
-from fubini.inference.solution import Exact, Finding, Solution
+from fubini.inference.exact import Exact
+from fubini.inference.solution import Finding, Solution
+from fubini.model.numbers import Array, Random
 from fubini.model.terms import Term
 from fubini.particles.solution import Sampled, WithParticles
 from fubini.runtime.budget import STEPS_PER_SECOND, attempt, begin, current_stage, is_out_of_time, note
@@ -29,7 +31,8 @@ def unless_costly(work: Callable[[], T], sampled: Sampled, term: Term | None = N
     """Return the result of exact work, or None if particles would sooner give the mean of a term, or the total."""
 
     def allowances() -> Iterator[float]:
-        yield _FIRST_STEPS / (sampled.goal.tolerance or 1) ** 0.5 + _STEPS_PER_FACTOR * len(sampled.problem.factors)
+        factors = len(sampled.problem.factors) + len(sampled.problem.laws)
+        yield _FIRST_STEPS / (sampled.goal.tolerance or 1) ** 0.5 + _STEPS_PER_FACTOR * factors
         stage = current_stage()
         try:
             restated = term and sampled.problem.restate(term)
@@ -39,8 +42,12 @@ def unless_costly(work: Callable[[], T], sampled: Sampled, term: Term | None = N
         begin(stage)
         yield _SHARE * seconds * STEPS_PER_SECOND
 
+    return _unless_stopped(work, allowances() if sampled.task.options.is_loose else [math.inf])
+
+
+def _unless_stopped(work: Callable[[], T], allowances: Iterable[float]) -> T | None:
     try:
-        return attempt(work, allowances())
+        return attempt(work, allowances)
     except BudgetError:
         if is_out_of_time():
             raise
@@ -48,12 +55,14 @@ def unless_costly(work: Callable[[], T], sampled: Sampled, term: Term | None = N
         return None
 
 
-class Fallback(Exact, WithParticles):
-    """A circuit under a tolerance that allows sampling."""
+class Fallback(WithParticles):
+    """An exact solution under a tolerance that allows sampling, or under `max_width`."""
 
-    def __init__(self, engine: Engine, sampled: Sampled) -> None:
-        super().__init__(sampled.task, engine, sampled.solve)
-        self._sampled = sampled
+    method = "exact"
+
+    def __init__(self, exact: Solution, sampled: Sampled) -> None:
+        self.task, self.problem, self.solve, self.engine = sampled.task, sampled.problem, sampled.solve, exact.engine
+        self.exact, self._sampled = exact, sampled
 
     @property
     def sampled(self) -> Sampled:
@@ -62,25 +71,33 @@ class Fallback(Exact, WithParticles):
     def _each(self, terms: Sequence[Term], exact: _Way, by_particles: _Way) -> list[Finding]:
         return [(unless_costly(partial(exact, [t]), self.sampled, t) or by_particles([t]))[0] for t in terms]
 
+    def total(self) -> Finding:
+        return self.exact.total()
+
     def masses(self, formulas: Sequence[Term]) -> list[Finding]:
-        return self._each(formulas, super().masses, self.sampled.masses)
+        return self._each(formulas, self.exact.masses, self.sampled.masses)
 
     def shares(self, formulas: Sequence[Term]) -> list[Finding]:
-        return self._each(formulas, super().shares, self.sampled.shares)
+        return self._each(formulas, self.exact.shares, self.sampled.shares)
 
     def means(self, expressions: Sequence[Term]) -> list[Finding]:
-        return self._each(expressions, super().means, self.sampled.means)
+        return self._each(expressions, self.exact.means, self.sampled.means)
 
-    def density(self, name: str) -> Density | None:
+    def density(self, name: str, expression: Term) -> Density | None:
         def whole() -> Density | None:
-            if density := Exact.density(self, name):
+            density = self.exact.density(name, expression)
+            if density:
                 density.expect(10**6)
                 next(density.tables(), None)
-            return density
+            return None if not density or density.is_pointwise else density
 
-        if name in self.problem.box and (self.engine.root.width < 2 or self.engine.levels.grids):
-            return super().density(name)
-        return attempt(whole, [_DENSITY_STEPS])
+        is_own = name_of(expression) in self.engine.problem.box and isinstance(self.exact, Exact)
+        if is_own and (self.engine.root.width < 2 or self.engine.levels.grids):
+            return self.exact.density(name, expression)
+        return _unless_stopped(whole, [_DENSITY_STEPS])
 
-    def condition(self, evidence: Term, values: Mapping[str, Term]) -> Solution:
-        return self.solve(self.task.given(evidence, values), self.engine)
+    def draws(self, count: int, generator: Random) -> dict[str, Array]:
+        return self.exact.draws(count, generator)
+
+    def condition(self, evidence: Term, values: Mapping[Term, Term]) -> Solution:
+        return self.solve(self.given(evidence, values), self.engine)

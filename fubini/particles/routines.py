@@ -138,6 +138,8 @@ def _step(
             return _polynomial, [(-1.0 if term.value else 1.0, [])]
         case terms.Comparison():
             return _comparison, (term.relation, _TIE * sizes[term])
+        case terms.Call():
+            return _call, (term.function,)
         case terms.Power():
             return _power, (term.exponent,)
     return _OTHERS[type(term)]
@@ -169,6 +171,10 @@ def _sum(coefficients: Sequence[float], operands: Sequence[Any]) -> Any:
 
 def _power(data: tuple[int], operands: Sequence[Any]) -> Any:
     return np.power(operands[0], data[0])
+
+
+def _call(data: tuple[Any], operands: Sequence[Any]) -> Any:
+    return data[0].values(*np.broadcast_arrays(*operands))
 
 
 def _fold(data: tuple[Any], operands: Sequence[Any]) -> Any:

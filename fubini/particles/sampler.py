@@ -26,6 +26,7 @@ _SIZE, _LEAST_SIZE, _VALUES = 1024, 64, 2**23  # particles of a replicate in a b
 _PILOT, _ELITE, _ROUNDS = 4096, 250, 25  # particles of a round of fitting, the effective ones it wants, and the rounds
 _EVEN, _HOPELESS = 0.25, 0.12  # effective shares of the particles
 _MAX_FITTED = 100  # variables of a sparse model, beyond which no product of proposals comes near it
+_MAX_LAWS_FITTED = 20  # variables that are drawn from their laws, up to which fitting comes first
 _MAX_HUBS, _HUB_FACTORS = 3, 3
 _ROUNDING = 25  # nats below the greatest weight, where a negative one may be only rounding
 _HEEDING, _LEAST_FREE = 2, 6  # variables of a dense model
@@ -82,7 +83,8 @@ class Sampler:
             return False
         if plain > (_HOPELESS if is_sparse else 2 * _EVEN):
             return False
-        if is_long or (is_sparse and np.isfinite(self._batch(0, None).logs.max(axis=1)).all()):
+        is_small = self.target.has_laws and len(self.target.names) <= _MAX_LAWS_FITTED
+        if is_long or (is_sparse and not is_small and np.isfinite(self._batch(0, None).logs.max(axis=1)).all()):
             return True
         fits = [self._fit(sweep, generator) for sweep in self._sweeps]
         if (evenness := min([share for share, _ in fits])) >= 1.5 * plain:

@@ -90,7 +90,7 @@ class Sampled(WithParticles):
         values, weights = np.concatenate(found, axis=1)
         return values[order := values.argsort()], weights[order]
 
-    def density(self, name: str) -> None:
+    def density(self, name: str, expression: Term) -> None:
         return None
 
     def draws(self, count: int, generator: Random) -> dict[str, Array]:

@@ -14,6 +14,7 @@ from fubini.compiler.prepare.problem import Problem, normalize
 from fubini.errors import BudgetError, MassError
 from fubini.inference.engine import Engine
 from fubini.integration.functions.balls import Number, centre, quotient, radius
+from fubini.integration.precision import TOLERANCE
 from fubini.model.arithmetic import as_number, constant, subtract
 from fubini.model.logic import negate, signed, truth
 from fubini.model.numbers import Array, Columns
@@ -21,9 +22,9 @@ from fubini.model.ranges import value_range
 from fubini.model.rewriting import rebuild
 from fubini.model.terms import FALSE, TRUE, Term, shared, subterms
 from fubini.particles.cases import alternatives, heavy_cases, lost_modes
+from fubini.particles.cube import Cube
 from fubini.particles.estimator import Estimator, Goal
 from fubini.particles.sampler import Batch
-from fubini.particles.target import columns_of
 from fubini.runtime.budget import note
 from fubini.runtime.workers import Spread
 
@@ -101,25 +102,25 @@ def _cases(part: Estimator, term: Term | None) -> Iterator[Term]:
     problem, sampler = part.problem, part.sampler
     batch = next(sampler.batches(range(1), mixed=False))
     live = np.flatnonzero(batch.logs > -np.inf)
-    particles = _witnesses(problem, batch, live)
+    particles = _witnesses(part.cube, batch, live)
     for each in [term] if term else [factor for factor in problem.factors if not factor.is_formula]:
         yield from heavy_cases(each, problem.box, particles)
     if not term and (sampler.is_fitted or not len(live)):
-        yield from _modes(problem, batch, live)
+        yield from _modes(part, batch, live)
 
 
-def _modes(problem: Problem, batch: Batch, live: Array) -> Iterator[Term]:
+def _modes(part: Estimator, batch: Batch, live: Array) -> Iterator[Term]:
     """Yield the ways to meet a constraint that either half of the replicates has lost, or that suit no one proposal."""
-    constraints = [factor for factor in problem.factors if factor.is_formula]
+    constraints = [factor for factor in part.problem.factors if factor.is_formula]
     for half in np.split(live, [live.searchsorted(batch.logs.size // 2)]):
-        particles = _witnesses(problem, batch, half)
+        particles = _witnesses(part.cube, batch, half)
         yield from (way for constraint in constraints for way in lost_modes(constraint, particles))
     if len(unions := list(filter(None, map(alternatives, constraints)))) <= _MAX_UNIONS:
         yield from (way for ways in unions if len(ways) <= _MAX_PARTS // 4 for way in ways)
 
 
-def _witnesses(problem: Problem, batch: Batch, places: Array) -> Columns:
-    return columns_of(problem, batch.points[:, places[:: len(places) // _WITNESSES + 1]])
+def _witnesses(cube: Cube, batch: Batch, places: Array) -> Columns:
+    return cube.columns(batch.points[:, places[:: len(places) // _WITNESSES + 1]])
 
 
 def _sides(problem: Problem, case: Term) -> list[Problem]:
@@ -135,7 +136,7 @@ def _given(problem: Problem, case: Term) -> Problem:
     for term in subterms(*problem.factors):
         if term not in image and not image.keys().isdisjoint(term.args):
             image[term] = rebuild(term, [image.get(arg, arg) for arg in term.args])
-    factors = normalize([image.get(factor, factor) for factor in problem.factors], problem.box)
+    factors = normalize([image.get(factor, factor) for factor in problem.factors], problem.box, problem.integers)
     return dataclasses.replace(problem, factors=()).times(*factors, case)
 
 
@@ -155,7 +156,7 @@ def _mean(part: Estimator, term: Term, goal: Goal) -> Number:
 def integral(problem: Problem, spread: Spread, goal: Goal) -> Number:
     """Return the integral of any problem."""
     if not problem.variables or FALSE in problem.factors:
-        return Engine(Compilation.of(problem), None).total()
+        return Engine(Compilation.of(problem), TOLERANCE if problem.needs.smooth else None).total()
     return Strata.of(problem.narrowed(), spread).total(goal)
 
 

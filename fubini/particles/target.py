@@ -1,20 +1,16 @@
 """A problem as particles see it: factors on the unit cube, with a row of an array for each variable."""
 
-import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fubini.compiler.prepare.problem import Problem
-from fubini.model.arithmetic import add, as_number, constant, multiply, real
+from fubini.model.arithmetic import as_number, constant, multiply
 from fubini.model.logic import signed
-from fubini.model.numbers import Array, logarithm, rounded
-from fubini.model.polynomials import expand
-from fubini.model.rewriting import rewrite, substitute
-from fubini.model.terms import Atom, Polynomial, Power, Term, own_reals, shared
+from fubini.model.numbers import Array, logarithm
+from fubini.model.terms import Atom, Polynomial, Power, Term, shared
+from fubini.particles.cube import Cube
 from fubini.particles.routines import Routine, unit_row
-
-_FAR, _MAX_MONOMIALS = 10, 10_000  # ranges from zero, beyond which a polynomial is multiplied out about the cube
 
 
 class Halfspace(NamedTuple):
@@ -39,14 +35,13 @@ class Factor(NamedTuple):
 class Target:
     """The integral of a problem is exp(log_scale) times the mean of `factors` over the cube, inside `halfspaces`."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.names = [*problem.box, *problem.booleans]
-        self.reals, self.log_scale, self.is_negative = len(problem.box), len(problem.booleans) * math.log(2), False
-        self.log_scale += sum([logarithm(high - low) for low, high in problem.box.values()])
+    def __init__(self, cube: Cube, factors: Sequence[Term]) -> None:
+        self.names, self.reals, self.log_scale, self.is_negative = cube.names, cube.reals, cube.log_scale, False
+        self.has_laws = cube.has_laws
         self.halfspaces: list[Halfspace] = []
         self.factors: list[Factor] = []
         places = {name: row for row, name in enumerate(self.names)}
-        for factor in on_cube(problem, *problem.factors):
+        for factor in cube.moved(*factors):
             leaf, holds = signed(factor)
             if type(leaf) is Atom:
                 (slopes, bound), side = unit_row(leaf, places), 1 if holds else -1
@@ -89,26 +84,3 @@ class Target:
         """About how many passes over its points one draw of them all takes."""
         slopes = sum([len(each.slopes) for each in self.halfspaces])
         return 20 * len(self.names) + 4 * slopes + sum([10 + each.routine.work for each in self.factors])
-
-
-def on_cube(problem: Problem, *terms: Term) -> list[Term]:
-    """Return terms in the coordinates of the cube. That is done exactly, so reals far from zero lose no digits."""
-    moves = {
-        name: add([constant(low), multiply([constant(high - low), real(name)])])
-        for name, (low, high) in problem.box.items()
-        if low != 0 or high != 1
-    }
-    far = {name for name, (low, high) in problem.box.items() if abs(low) > _FAR * (high - low)}
-
-    def moved(leaf: Term) -> Term:
-        image = substitute([leaf], moves)[0]
-        may_cancel = leaf.degree > 1 and not far.isdisjoint(own_reals(leaf))
-        return (may_cancel and expand(image, _MAX_MONOMIALS)) or image
-
-    return rewrite(terms, moved) if far else substitute(terms, moves) if moves else list(terms)
-
-
-def columns_of(problem: Problem, points: Array) -> dict[str, Array]:
-    """Return the values of a problem's variables at some points of the cube."""
-    reals = {x: rounded(low) + rounded(high - low) * u for (x, (low, high)), u in zip(problem.box.items(), points)}
-    return reals | {name: u < 0.5 for name, u in zip(problem.booleans, points[len(reals) :])}

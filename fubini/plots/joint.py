@@ -80,7 +80,7 @@ def _histogram(circuit: Distribution, x: str, y: str) -> Raster:
 def _by_columns(circuit: Distribution, x: str, y: str) -> Raster:
     first, second = circuit.marginal(x), circuit.marginal(y)
     (pdf, cdf), (_, other_cdf) = first.sketches(), second.sketches()
-    across, down = padded(span_of_mass(cdf, first.bounds)), padded(span_of_mass(other_cdf, second.bounds))
+    across, down = padded(span_of_mass(cdf, first.span)), padded(span_of_mass(other_cdf, second.span))
     places, heights = _centres(across), _centres(down)
 
     def columns(values: Array) -> Array:

@@ -1,9 +1,14 @@
-"""The picture of one real's distribution."""
+"""The picture of one variable's distribution."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from fubini.plots.figures import COLOUR, Axes, axes_or_new, label
 from fubini.plots.tracing import Plotted, Span, jumps, padded, span_of_mass, trace
+
+_INVISIBLE = 1e-4  # of the highest bar
 
 
 def plot_marginal(
@@ -25,4 +30,19 @@ def plot_marginal(
         ax.scatter(points[before + 1], values[before + 1], color=COLOUR, s=18)
     ax.margins(x=0)
     label(ax, name, "density" if continuous else "cumulative probability")
+    return ax
+
+
+def plot_frequencies(name: str, shares: Mapping[Any, Any], ax: "Axes | None" = None) -> "Axes":
+    """Draw a bar for the probability of each value of an integer or a category, and return the axes."""
+    ax, top = axes_or_new(ax), float(max(shares.values()))
+    if is_text := isinstance(next(iter(shares)), str):
+        places, heights = np.arange(len(shares)), list(map(float, shares.values()))
+        ax.set_xticks(places, list(shares), parse_math=False, usetex=False)
+    else:
+        places, heights = np.array(
+            [(value, float(share)) for value, share in shares.items() if share > _INVISIBLE * top]
+        ).T
+    ax.bar(places, heights, 0.8 * (1 if is_text or len(places) < 2 else np.diff(places).min()), color=COLOUR)
+    label(ax, name, "probability")
     return ax

@@ -15,20 +15,25 @@ from fubini.circuits.dot import to_dot
 from fubini.circuits.nodes import Node
 from fubini.circuits.statistics import Statistics, statistics
 from fubini.compiler.prepare.equations import equalities
+from fubini.compiler.prepare.statement import is_plain
+from fubini.compiler.prepare.whole import is_whole
 from fubini.errors import FubiniError, MassError, ModelError
 from fubini.formats.model import Model
 from fubini.inference.solution import UNCHECKED, Finding, Solution, root_of
 from fubini.integration.functions import centre
 from fubini.integration.functions.balls import quotient
 from fubini.model.arithmetic import constant, multiply, power, real
-from fubini.model.logic import boolean, conjoin, truth
-from fubini.model.numbers import Array, logarithm, rational
-from fubini.model.terms import TRUE, Atom, Term, shared
+from fubini.model.cases import Category
+from fubini.model.logic import conjoin
+from fubini.model.numbers import Array, logarithm
+from fubini.model.terms import TRUE, Atom, Term
 from fubini.particles.solution import WithParticles
 from fubini.plots.figures import Axes
 from fubini.queries import samples
 from fubini.queries.answers import Answer, Answers, Estimate, positive, probability
 from fubini.queries.estimated import EstimatedMarginal
+from fubini.queries.evidence import conditioned, observations
+from fubini.queries.frequencies import frequencies
 from fubini.queries.marginals import Marginal
 from fubini.recoin import Report
 from fubini.runtime.blocks import Lock
@@ -149,11 +154,12 @@ class Circuit:
                 return self.condition(given).probabilities(formulas)
             else:
                 evidence = self.model.formula(given)
-                whole = positive(self._solution.masses([evidence])[0].number, "the evidence", _advice_on(evidence))
+                whole = positive(
+                    self._solution.masses([evidence])[0].number, "the evidence", _advice_on(evidence, self.model)
+                )
                 masses = self._solution.masses([conjoin((evidence, formula)) for formula in formulas])
                 shares = [Finding(quotient(mass, whole), method) for mass, method in masses]
-            shares = [Finding(probability(share), method) for share, method in shares]
-            return [self._answers.found(share, "the probability", "use log_wmi of the query") for share in shares]
+            return list(map(self._probability, shares))
 
     def condition(self, evidence: Any = None, *, values: Mapping[str, Any] | None = None) -> "Circuit":
         """Return the circuit of the model given a formula, some observed values, or both.
@@ -164,56 +170,60 @@ class Circuit:
             MassError: If the evidence has probability zero, or the values have density zero.
         """
         with self._call():
-            formula, observed = TRUE if evidence is None else self.model.formula(evidence), self._observations(values)
+            formula, observed = (
+                TRUE if evidence is None else self.model.formula(evidence),
+                observations(self.model, values),
+            )
             positive(self._summary.total.number)
-            for name, value in observed.items():
-                if self._solution.task.observed.get(name, value) is not value:
-                    raise MassError(f"the evidence has probability zero: {name!r} was observed with another value")
-            solution = self._solution.condition(formula, observed)
+            solution = conditioned(self._solution, formula, observed)
             total = solution.total()
-            positive(total.number, "the evidence", _advice_on(formula))
+            positive(total.number, "the evidence", _advice_on(formula, self.model))
             return Circuit.of(solution, total, self._settings)
 
-    def _observations(self, values: Mapping[str, Any] | None) -> dict[str, Term]:
-        if not isinstance(values, Mapping | None):
-            raise FubiniError(f"values must be a dict from names to values, not {values!r:.60}")
-        observed = {}
-        for name, value in (values or {}).items():
-            if self._is_boolean(name) and np.isscalar(value) and value in (0, 1):
-                observed[name] = truth(bool(value))
-            elif self._is_boolean(name) or isinstance(value, bool | np.bool_):
-                raise ModelError(
-                    f"{name!r} is a {'Boolean' if self._is_boolean(name) else 'real'}, so it cannot be {value!r:.60}"
-                )
-            else:
-                observed[name] = shared(constant(rational(value)))
-        return observed
+    def _given(self, evidence: Any) -> "Circuit":
+        return self if evidence is None else self.condition(evidence)
 
-    def _is_boolean(self, name: str) -> bool:
-        """Tell whether a variable is a Boolean. Raise `ModelError` if the model has none of that name."""
-        if not isinstance(name, str):
-            raise ModelError(f"expected the name of a variable, not {name!r:.60}")
-        if name not in self.model.bounds and name not in self.model.booleans:
-            self.model.expression(real(name))
-        return name not in self.model.bounds
+    def marginal(self, expression: Any, given: Any = None) -> Any:
+        """Return the distribution of a variable or of a piecewise-linear expression.
 
-    def marginal(self, name: str) -> Any:
-        """Return the `Marginal` of a real, or the probability of a Boolean."""
+        That is a `Marginal`, or for an integer or a category a dict of probabilities. A formula gives its probability.
+        """
         with self._call():
-            if self._is_boolean(name):
-                return self.probability(boolean(name))
+            value, name = self.model.value(expression), expression if isinstance(expression, str) else str(expression)
+            if given is not None:
+                return self.condition(given).marginal(expression)
+            if isinstance(value, Term) and value.is_formula:
+                return self.probability(value)
             positive(self._summary.total.number)
+            if (shares := frequencies(self._solution, value)) is not None:
+                return {key: self._probability(share) for key, share in shares.items()}
+            if (term := cast(Term, value)).degree > 1:
+                raise ModelError(
+                    f"{name!r:.60} is not piecewise linear, so it has no marginal: use expectation or sample"
+                )
             method = self._summary.total.method
-            if (density := self._solution.density(name)) and method in ("exact", UNCHECKED):
+            if (density := self._solution.density(name, term)) and method in ("exact", UNCHECKED):
                 return Marginal(density, self._answers._replace(method=method), self._call)
-            return EstimatedMarginal(cast(WithParticles, self._solution), name, density, self._call)
+            return EstimatedMarginal(cast(WithParticles, self._solution), name, term, density, self._call)
 
-    def expectation(self, expression: Any) -> Answer:
+    def _probability(self, share: Finding) -> Answer:
+        finding = Finding(probability(share.number), share.method)
+        return self._answers.found(finding, "the probability", "use log_wmi of the query")
+
+    def expectation(self, expression: Any, given: Any = None) -> Answer:
         """Return the expected value of anything that could be a weight."""
         with self._call():
             term = self.model.expression(expression)
             positive(self._summary.total.number)
-            return self._answers.found(self._solution.means([term])[0], "the expectation")
+            return self._answers.found(self._given(given)._solution.means([term])[0], "the expectation")
+
+    def _numeric(self, source: Any, use: str) -> Term:
+        if not isinstance(source, str):
+            raise ModelError(f"expected the name of a variable, not {source!r:.60}")
+        if isinstance(value := self.model.value(source), Category) or value.is_formula:
+            kind = "category" if isinstance(value, Category) else "Boolean"
+            raise ModelError(f"{source!r} is a {kind}, and {use} are of reals: use marginal or probability")
+        return value
 
     def moments(self, variables: Iterable[str], degree: int) -> dict[tuple[int, ...], Answer]:
         """Return the expected value of every monomial of some reals up to a total degree, by its exponents."""
@@ -222,18 +232,17 @@ class Circuit:
         if math.comb(len(names) + degree, len(names)) > _MAX_MOMENTS:
             raise FubiniError(f"the table of moments would have more than {_MAX_MOMENTS:,} entries")
         with self._call():
-            for name in filter(self._is_boolean, names):
-                raise ModelError(f"{name!r} is a Boolean, and moments are of reals: use marginal or probability")
+            terms = [self._numeric(name, "moments") for name in names]
             positive(self._summary.total.number)
             reserve(8 * len(names) * math.comb(len(names) + degree, len(names)))
             table = list(_exponents(len(names), degree))
-            monomials = [_monomial(names, exponents) for exponents in table]
+            monomials = [_monomial(terms, exponents) for exponents in table]
             answers = [self._answers.found(mean, "a moment") for mean in self._solution.means(monomials)]
             answers[0] = self._answers.number(fmpq(1), "a moment")
             return dict(zip(table, answers))
 
-    def sample(self, n: int, seed: "int | np.random.Generator | None" = None) -> dict[str, Array]:
-        """Return `n` independent draws from the model, as an array for each variable.
+    def sample(self, n: int, seed: "int | np.random.Generator | None" = None, given: Any = None) -> dict[str, Array]:
+        """Return `n` independent draws from the model, as an array for each variable. A list has a row for each draw.
 
         Unless `method` is "exact" they come from particles, and are nearly independent and nearly of that distribution.
 
@@ -242,7 +251,7 @@ class Circuit:
         """
         with self._call():
             positive(self._summary.total.number)
-            return samples.sample(self._solution, whole_number("n", n, 0), seed)
+            return samples.sample(self._given(given)._solution, whole_number("n", n, 0), seed)
 
     def save(self, path: FilePath) -> None:
         """Write the circuit, with its model and its integrated values. A failure leaves any old file whole."""
@@ -250,11 +259,18 @@ class Circuit:
             storage.save(path, self._summary, self._solution)
 
     def plot(self, x: str, y: str | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw the marginal of a real, or the joint density of two, and return the axes. It needs the extra `plot`."""
+        """Draw a marginal, or the joint density of two reals, and return the axes. It needs the extra `plot`."""
         with self._call():
-            for name in filter(self._is_boolean, [x] if y is None else [x, y]):
-                raise ModelError(f"{name!r} is a Boolean, and pictures are of reals: ask for its probability")
-            return Marginal.plot(self.marginal(x), ax) if y is None else plots.plot_joint(self, x, y, ax)
+            if y is None and (isinstance(self.model.value(x), Category) or self._numeric(x, "pictures")):
+                marginal = self.marginal(x)
+                return (
+                    plots.plot_frequencies(x, marginal, ax)
+                    if isinstance(marginal, dict)
+                    else Marginal.plot(marginal, ax)
+                )
+            for name in (x, y):
+                self._numeric(name, "pictures")
+            return plots.plot_joint(self, x, cast(str, y), ax)
 
     def to_dot(self) -> str:
         """Return the circuit's graph in Graphviz's DOT language."""
@@ -267,6 +283,8 @@ class Circuit:
 
         if self.method != "exact":
             raise FubiniError("an SDD of the support needs the model's own circuit: drop max_width and tolerance")
+        if not is_plain(self.model):
+            raise FubiniError("an SDD of the support needs a model of reals and Booleans with a polynomial weight")
         with self._call():
             return to_sdd(self._solution.problem)
 
@@ -276,11 +294,11 @@ class Circuit:
         return f"<Circuit method={self.method!r} width={self.width} {size}{' exact' * self.exact}>"
 
 
-def _advice_on(evidence: Term) -> str:
+def _advice_on(evidence: Term, model: Model) -> str:
     """Return the way to say what an equality in some evidence was meant to say."""
     for equality in equalities(evidence):
-        if type(equality) is Atom and len(equality.form) == 1:
-            value = f"{{{equality.form[0][0]!r}: {constant(equality.bound)}}}"
+        if type(equality) is Atom and len(equality.form) == 1 and not is_whole(real(equality.form[0][0]), model):
+            value = f"{{{equality.form[0][0].partition('#')[0]!r}: {constant(equality.bound)}}}"
             return f". To observe a value, use condition(values={value}), or give a narrow interval around it"
     return ""
 
@@ -294,6 +312,6 @@ def _exponents(reals: int, degree: int) -> Iterator[tuple[int, ...]]:
             yield tuple([counts[axis] for axis in range(reals)])
 
 
-def _monomial(names: Sequence[str], exponents: Sequence[int]) -> Term:
+def _monomial(terms: Sequence[Term], exponents: Sequence[int]) -> Term:
     tick()
-    return multiply([power(real(name), k) for name, k in zip(names, exponents) if k])
+    return multiply([power(term, k) for term, k in zip(terms, exponents) if k])

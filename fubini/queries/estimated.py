@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
+from fubini.compiler.prepare.extremes import name_of
 from fubini.errors import BudgetError, FubiniError
 from fubini.inference.densities import Density
 from fubini.inference.solution import Finding
 from fubini.integration.functions.balls import Ball, centre, is_within, radius
-from fubini.model.arithmetic import constant, power, real, subtract
+from fubini.model.arithmetic import constant, power, subtract
 from fubini.model.comparisons import compare
 from fubini.model.numbers import Array, binary_value, nearest_float, rational
-from fubini.model.ranges import value_range
-from fubini.model.terms import shared
+from fubini.model.ranges import wide_range
+from fubini.model.terms import Term, shared
 from fubini.particles.estimator import Goal, as_number
 from fubini.particles.solution import WithParticles
 from fubini.particles.strata import BlindError
@@ -40,12 +41,13 @@ class EstimatedMarginal(Marginal):
         self,
         solution: WithParticles,
         name: str,
+        term: Term,
         density: Density | None,
         call: Callable[[], contextlib.AbstractContextManager[None]],
     ) -> None:
         self.name, self._solution, self._call, self._answers = name, solution, call, Answers(False, "sampling")
-        self._term, self._sampled = real(name), solution.sampled
-        self._range = value_range(solution.problem.restate(self._term), solution.problem.box)
+        self._term, self._sampled = term, solution.sampled
+        self._range, self._own = wide_range(solution.problem.restate(term), solution.problem.box), name_of(term) or ""
         self._fitted = density and Marginal(density, Answers(False, solution.method), call)
         self._is_rough = not solution.task.options.tolerance
 
@@ -70,7 +72,7 @@ class EstimatedMarginal(Marginal):
             return np.array([single(point) for point in points.flat]).reshape(points.shape)
 
     def pdf(self, t: Any) -> Any:
-        if self.name in self._solution.problem.box:
+        if self._own in self._solution.problem.box:
             return self._each(t, self._density_at, above=0)
         if not self._fitted:
             raise FubiniError(
@@ -81,7 +83,7 @@ class EstimatedMarginal(Marginal):
         return Estimate(value, math.inf, value.method) if is_scalar(t) else value
 
     def _density_at(self, t: fmpq) -> Finding:
-        sampled = Finding(self._sampled.density_at(self.name, t), "sampling")
+        sampled = Finding(self._sampled.density_at(self._own, t), "sampling")
         return checked(Ball.around(self._fitted.pdf(t)), sampled) if self._fitted else sampled
 
     def cdf(self, t: Any) -> Any:
@@ -144,7 +146,7 @@ class EstimatedMarginal(Marginal):
 
     @property
     def is_continuous(self) -> bool:
-        if self.name in self._solution.problem.box:
+        if self._own in self._solution.problem.box:
             return True
         with self._call():
             values, weights = self._sketch

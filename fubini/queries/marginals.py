@@ -28,7 +28,7 @@ _FEW = 500  # points that are worked out one by one sooner than a finer table is
 
 
 class Marginal:
-    """The distribution of a real: a piecewise polynomial, with point masses if the real is defined by equalities.
+    """The distribution of a real expression: a density, and any point masses.
 
     `pdf`, `cdf` and `quantile` take a number or an array, and return the same. On an exact circuit, `pdf` and `cdf`
     of a number, `mean` and `variance` are `Fraction`s. A `pdf` or a `cdf` too small for a float underflows to zero.
@@ -37,7 +37,7 @@ class Marginal:
     def __init__(
         self, density: Density, answers: Answers, call: Callable[[], contextlib.AbstractContextManager[None]]
     ) -> None:
-        self.name, self._density, self._call = density.name, density, call
+        self.name, self._density, self._call = density.label, density, call
         self._answers = answers
 
     @property
@@ -124,7 +124,7 @@ class Marginal:
 
     @cached_property
     def _mean(self) -> Number:
-        return self._density.expectation(self._density.term)
+        return self._density.mean()
 
     @property
     def mean(self) -> Answer:
@@ -160,7 +160,15 @@ class Marginal:
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the density, or the `cdf` if there is a point mass, and return the axes. It needs the extra `plot`."""
         continuous, (pdf, cdf) = self.is_continuous, self.sketches()
-        return plot_marginal(self.name, pdf if continuous else cdf, self.bounds, continuous, ax, cdf)
+        return plot_marginal(self.name, pdf if continuous else cdf, self.span, continuous, ax, cdf)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The bounds, with a far quantile in the place of any that is infinite."""
+        low, high = (
+            end if math.isfinite(end) else float(self.quantile(p)) for end, p in zip(self.bounds, (1e-3, 1 - 1e-3))
+        )
+        return low, high
 
     @property
     def is_continuous(self) -> bool:

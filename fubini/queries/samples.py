@@ -1,17 +1,21 @@
 """Samples of a model in the user's variables."""
 
+import functools
+import operator
 from typing import Any
 
 import numpy as np
 
-from fubini.errors import FubiniError, Imprecise
+from fubini.compiler.prepare.extremes import name_of
+from fubini.compiler.prepare.whole import is_whole
+from fubini.errors import FubiniError
+from fubini.formats.model import Model
 from fubini.inference.solution import Solution
-from fubini.model.evaluation import evaluate
-from fubini.model.numbers import Array
-from fubini.model.terms import subterms
+from fubini.model.cases import Category
+from fubini.model.evaluation import evaluated
+from fubini.model.numbers import Array, Columns
+from fubini.model.terms import Term
 from fubini.runtime.budget import reserve
-
-_VALUES_AT_ONCE = 2**21  # of the subterms of definitions, which keeps them within about 50 MB
 
 
 def sample(solution: Solution, count: int, seed: Any) -> dict[str, Array]:
@@ -20,16 +24,36 @@ def sample(solution: Solution, count: int, seed: Any) -> dict[str, Array]:
         generator = np.random.default_rng(seed)
     except (TypeError, ValueError):
         raise FubiniError(f"seed must be a whole number or a NumPy generator, not {seed!r:.60}") from None
-    model, definitions = solution.task.model, solution.problem.definitions
-    kinds = dict.fromkeys(model.bounds, float) | dict.fromkeys(model.booleans, bool)
-    reserve(8 * count * max(len(kinds), 1))
-    drawn = solution.draws(count, generator)
-    columns = drawn | {name: np.empty(count, kinds[name]) for name in definitions}
-    step = max(_VALUES_AT_ONCE // (1 + len(list(subterms(*definitions.values())))), 256)
-    for start in range(0, count if definitions else 0, step):
-        block = {name: column[start : start + step] for name, column in drawn.items()}
-        for name, values in zip(definitions, evaluate(list(definitions.values()), block)):
-            if not np.isfinite(values).all():
-                raise Imprecise
-            columns[name][start : start + step] = values
-    return {name: columns[name] for name in kinds}
+    model = solution.task.model
+    wanted = model.columns()
+    reserve(8 * count * max(len(model.variables) + len(model.definitions), 1))
+    columns = solution.draws(count, generator)
+    if missing := [name for name in [*model.variables, *model.definitions] if name not in columns]:
+        known = solution.problem.definitions
+        columns |= evaluated({name: known[name] for name in missing if name in known}, columns, count)
+    return {name: _column(value, columns, count, model) for name, value in wanted.items()}
+
+
+def _column(value: Any, columns: Columns, count: int, model: Model) -> Array:
+    """Return the draws of a name. A list has a row for each draw, a category has strings, and an integer is whole."""
+    cells = np.empty(_shape(value), object)
+    for place in np.ndindex(cells.shape):
+        cells[place] = functools.reduce(operator.getitem, place, value)
+    arrays = [_values(cell, columns, count, model) for cell in cells.flat]
+    return np.stack(arrays, axis=1).reshape(count, *cells.shape)
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    shape = []
+    while isinstance(value, list):
+        shape.append(len(value))
+        value = value[0]
+    return tuple(shape)
+
+
+def _values(value: Term | Category, columns: Columns, count: int, model: Model) -> Array:
+    term = value.code if isinstance(value, Category) else value
+    column = columns[name] if (name := name_of(term)) else evaluated({"": term}, columns, count)[""]
+    if isinstance(value, Category):
+        return np.array(value.labels)[np.rint(column).astype(int)]  # type: ignore[no-any-return]
+    return np.rint(column).astype(np.int64) if is_whole(term, model) and abs(column).max(initial=0) < 2**62 else column

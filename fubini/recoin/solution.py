@@ -10,13 +10,13 @@ from functools import cached_property, partial
 import numpy as np
 from flint import fmpq
 
-from fubini.inference.defined import DefinedDensity
+from fubini.inference.defined import density_in
 from fubini.inference.densities import Density
 from fubini.inference.engine import Engine
+from fubini.inference.exact import Exact
 from fubini.inference.expectations import means
-from fubini.inference.solution import UNCHECKED, Exact, Finding, Solution
+from fubini.inference.solution import UNCHECKED, Finding, Solution
 from fubini.integration.functions import Ball, Number, centre, radius
-from fubini.model.arithmetic import real
 from fubini.model.numbers import Array, Random, binary_value, logarithm
 from fubini.model.rewriting import substitute
 from fubini.model.terms import Term, variables
@@ -121,14 +121,13 @@ class Approximation(WithParticles):
             return True
         return not self.fit.spans_cut(plain) and self.engine.compilation.suits(self.fit.on_copies([plain])[0])
 
-    def density(self, name: str) -> Density | None:
-        if not self._suits(plain := self.engine.problem.restate(real(name))):
+    def density(self, name: str, expression: Term) -> Density | None:
+        if not self._suits(plain := self.engine.problem.restate(expression)):
             return None
-        kind = DefinedDensity if name in self.problem.definitions else Density
-        density = kind(self.engine, name, *self.fit.on_copies([plain]))
+        density = density_in(self.engine, name, *self.fit.on_copies([plain]))
         if self._is_blind:
             return density
-        values, weights = self.sampled.sketch(real(name))
+        values, weights = self.sampled.sketch(expression)
         shares = weights.cumsum()
         points = values[shares.searchsorted(_SHARES)]
         fitted = [float(centre(density.mass_up_to(binary_value(t))) / centre(density.total)) for t in points]
@@ -159,4 +158,5 @@ def with_circuit(engine: Engine | None, fit: Fit | None, sampled: Sampled) -> So
         return sampled
     if fit:
         return Approximation(engine, fit, sampled)
-    return Fallback(engine, sampled) if sampled.task.options.is_loose else Exact(sampled.task, engine, sampled.solve)
+    exact = Exact(sampled.task, engine, sampled.solve)
+    return Fallback(exact, sampled) if sampled.task.options.is_loose else exact

@@ -9,18 +9,20 @@ from typing import Any, NamedTuple
 from fubini.circuits import encoding
 from fubini.circuits.builder import Builder
 from fubini.circuits.encoding import TermTable, decode_box, encode_box, pick, require
-from fubini.circuits.nodes import Convolution, Integral, Node
+from fubini.circuits.nodes import Convolution, Integral, Node, real_width
 from fubini.compiler.compilation import Compilation
-from fubini.compiler.prepare.problem import Problem, prepare
+from fubini.compiler.prepare.problem import Problem
 from fubini.errors import FubiniError, ModelError
 from fubini.formats.model import Model
+from fubini.formats.native import decode_model, encode_model
 from fubini.inference.engine import Engine
+from fubini.inference.planned import Planned
 from fubini.inference.solution import UNCHECKED, Finding, Options, Solution, Solve, Task
 from fubini.integration.functions.values import decode_number, decode_value, encode_value
 from fubini.integration.precision import Precision
-from fubini.model.specification import Specification
 from fubini.model.terms import Term
 from fubini.model.variables import Variables, declare
+from fubini.particles.fallback import Fallback
 from fubini.particles.solution import Sampled
 from fubini.recoin.fit import Fit, decode_fit, encode_fit
 from fubini.recoin.passes import RELAXED_TOLERANCE
@@ -30,7 +32,7 @@ from fubini.runtime.files import FilePath, as_path, write_atomically
 from fubini.runtime.workers import Spread
 from fubini.storage.validation import check_circuit, check_model, check_task, check_values
 
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 2**32
 _METHODS = "exact", "recoin", "sampling"
 _MAGIC = b"fubini-circuit "
@@ -49,7 +51,12 @@ class Summary(NamedTuple):
 
 def summarise(solution: Solution, total: Finding) -> Summary:
     """Return the summary of a circuit whose integral is known."""
-    return Summary(total, solution.engine and solution.engine.root.width, solution.method, solution.task.options)
+    return Summary(
+        total,
+        solution.engine and real_width(solution.engine.root, solution.engine.problem.integers),
+        solution.method,
+        solution.task.options,
+    )
 
 
 def is_circuit(path: FilePath) -> bool:
@@ -64,7 +71,8 @@ def is_circuit(path: FilePath) -> bool:
 def save(path: FilePath, summary: Summary, solution: Solution) -> None:
     """Write a circuit."""
     begin("saving")
-    table, engine, (total, method) = TermTable(), solution.engine, summary.total
+    is_planned = isinstance(solution.exact if isinstance(solution, Fallback) else solution, Planned)
+    table, engine, (total, method) = TermTable(), None if is_planned else solution.engine, summary.total
     head = {"total": encode_value(total), "total_method": method, "options": summary.options._asdict()}
     rows, members = encoding.encode_nodes(engine.root, table) if engine else (None, [])
     sections = {
@@ -86,15 +94,9 @@ def save(path: FilePath, summary: Summary, solution: Solution) -> None:
 
 
 def _encode_task(task: Task, table: TermTable) -> dict[str, Any]:
-    model = task.model
-    return {
-        "support": table.number(model.support),
-        "weight": table.number(model.weight),
-        "bounds": encode_box(model.bounds),
-        "booleans": model.booleans,
-        "over": model.over,
-        "queries": list(map(table.number, model.queries)),
+    return encode_model(task.model, table) | {
         "observed": {name: table.number(value) for name, value in task.observed.items()},
+        "slices": [list(map(table.number, pair)) for pair in task.slices],
     }
 
 
@@ -135,7 +137,7 @@ class SavedCircuit:
                 f"{self.path} has format version {int(version)}, which is newer than this Fubini's ({VERSION}): upgrade"
             )
         body = body.replace(b"\r\n", b"\n")  # as a checkout on Windows leaves it
-        if version not in (b"1", b"2") or checksum != hashlib.sha256(body).hexdigest().encode():
+        if version not in (b"1", b"2", b"3") or checksum != hashlib.sha256(body).hexdigest().encode():
             raise FubiniError(f"{self.path} is truncated or corrupted: its checksum does not match")
         with self._decoding():
             self._lines = dict(zip(_SECTIONS, body.splitlines(), strict=True))
@@ -167,10 +169,11 @@ class SavedCircuit:
         begin("loading")
         with self._decoding():
             solution = _decode_solution(
-                {name: json.loads(line) for name, line in self._lines.items()}, self.summary.options, spread, solve
+                {name: json.loads(line) for name, line in self._lines.items()}, self.summary, spread, solve
             )
-            require(summarise(solution, self.summary.total) == self.summary, "its summary is of another circuit")
-            return solution
+            if not isinstance(solution, Task):
+                require(summarise(solution, self.summary.total) == self.summary, "its summary is of another circuit")
+        return solve(solution, None) if isinstance(solution, Task) else solution
 
 
 def _decode_summary(data: dict[str, Any]) -> Summary:
@@ -187,12 +190,15 @@ def _decode_summary(data: dict[str, Any]) -> Summary:
     raise ValueError("its summary is malformed")
 
 
-def _decode_solution(data: dict[str, Any], options: Options, spread: Spread, solve: Solve) -> Solution:
+def _decode_solution(data: dict[str, Any], summary: Summary, spread: Spread, solve: Solve) -> Solution | Task:
+    """Return the solution, or else the task of one that compiles a circuit for each query."""
     terms = encoding.decode_terms(data["terms"])
-    task = _decode_task(data["model"], terms, options)
+    task = _decode_task(data["model"], terms, summary.options)
     check_task(task)
+    if summary.method == "exact" and not data["problem"]:
+        return task
     engine, fit = _decode_circuit(data, terms, task, spread) if data["problem"] else (None, None)
-    problem = engine.problem if engine and not fit else prepare(task.model, task.observed)
+    problem = engine.problem if engine and not fit else task.problem()
     return with_circuit(engine, fit, Sampled(task, problem, solve, spread))
 
 
@@ -221,13 +227,9 @@ def _decode_options(data: dict[str, Any]) -> Options:
 
 
 def _decode_task(data: dict[str, Any], terms: list[Term], options: Options) -> Task:
-    support, weight, *queries = [pick(terms, number) for number in (data["support"], data["weight"], *data["queries"])]
-    over = None if data["over"] is None else tuple(data["over"])
-    model = Model.of(
-        Specification(support, weight, _decode_variables(data["bounds"], data["booleans"]), over, tuple(queries))
-    )
     observed = {name: pick(terms, number) for name, number in data["observed"].items()}
-    return Task(model, observed, options)
+    slices = tuple([(pick(terms, term), pick(terms, value)) for term, value in data.get("slices", ())])
+    return Task(Model.of(decode_model(data, terms)), observed, options, slices)
 
 
 def _decode_variables(box: dict[str, Any], booleans: list[str]) -> Variables:

@@ -33,17 +33,12 @@ def _check_terms(parts: Iterable[Term], reals: Collection[str], booleans: Collec
 
 
 def check_task(task: Task) -> None:
-    """Check that a model is well formed."""
+    """Check that what is observed fits a model."""
     model = task.model
     parts = [model.support, model.weight, *model.queries]
-    require(set(model.over or ()) <= set(model.bounds), "a variable is not declared")
-    require(all(term.is_formula for term in (model.support, *model.queries)), "a constraint is not a formula")
-    require(
-        not model.weight.is_formula and terms.Parameter not in map(type, subterms(*parts)),
-        "the weight is not an expression",
-    )
-    _check_terms(parts, model.bounds, model.booleans)
-    for value in task.observed.values():
+    require(terms.Parameter not in map(type, subterms(*parts)), "the weight is not an expression")
+    _check_terms([term for term, _ in task.slices], [*model.bounds, *model.definitions], model.booleans)
+    for value in [*task.observed.values(), *[value for _, value in task.slices]]:
         require(type(value) is Truth or as_number(value) is not None, "an observed value is not a constant")
 
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 from flint import fmpq
 
-from fubini.compiler.prepare.problem import flattening_equalities, prepare
+from fubini.compiler.prepare.problem import prepare
 from fubini.errors import ModelError
 from fubini.formats.model import Model
 from fubini.model.arithmetic import as_number, constant

@@ -45,13 +45,23 @@ def _subformulas(formula: Term) -> Sequence[Term]:
     return () if type(formula) is Comparison else formula.args
 
 
-def weaken(formula: Term, fixed: Mapping[Term, Term], is_vague: Callable[[Term], bool] = lambda _: False) -> Term:
-    """Return a formula with its `fixed` constraints replaced, and its vague ones given the benefit of the doubt."""
+def weaken(
+    formula: Term,
+    fixed: Mapping[Term, Term],
+    is_vague: Callable[[Term], bool] = lambda _: False,
+    sides: Mapping[Term, tuple[Term, Term]] | None = None,
+) -> Term:
+    """Return a formula with its `fixed` constraints replaced, and its vague ones given the benefit of the doubt.
+
+    `sides` may give a weaker and a stronger formula for some constraints.
+    """
     may: dict[Term, Term] = {}
     must: dict[Term, Term] = {}
     for term in postorder([formula], _subformulas):
         tick()
-        if term in fixed or not _subformulas(term):
+        if sides and term in sides:
+            may[term], must[term] = sides[term]
+        elif term in fixed or not _subformulas(term):
             image = fixed.get(term, term)
             may[term], must[term] = (TRUE, FALSE) if term not in fixed and is_vague(term) else (image, image)
         elif all(may[arg] is must[arg] for arg in term.args):
@@ -93,8 +103,13 @@ def unfold(comparison: Comparison) -> Term:
 
 def roots(equality: Equality, name: str) -> list[Root]:
     """Return the solution of each linear piece of an equality. The guards may mention the real, the values do not."""
+    return [Root(equality, guard, scale(rest, -1 / a)) for guard, a, rest in pieces_in(difference(equality), name) if a]
+
+
+def pieces_in(expression: Term, name: str) -> list[_Piece]:
+    """Return the cases of an expression that differ in their slope along one real, and as few others as can be."""
     affected: set[Term] = set()
-    for term in subterms(expression := difference(equality)):
+    for term in subterms(expression):
         if name in own_reals(term) or not affected.isdisjoint(term.args):
             affected.add(term)
     known: dict[tuple[Term, bool], list[_Piece]] = {}
@@ -111,7 +126,7 @@ def roots(equality: Equality, name: str) -> list[Root]:
             known[term, is_multiplier] = [piece for piece in _combine(term, parts) if piece.guard is not FALSE]
         return known[term, is_multiplier]
 
-    return [Root(equality, guard, scale(rest, -1 / a)) for guard, a, rest in run(pieces(expression, False)) if a]
+    return run(pieces(expression, False))
 
 
 def _combine(term: Term, parts: list[list[_Piece]]) -> Iterator[_Piece]:

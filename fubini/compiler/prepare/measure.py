@@ -10,11 +10,13 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from flint import fmpq
 
 from fubini.geometry.smt import is_satisfiable
-from fubini.model.arithmetic import ZERO, constant, linear, real
+from fubini.model.arithmetic import ONE, ZERO, constant, linear, real
 from fubini.model.comparisons import compare, sign_test
+from fubini.model.functions import calls
 from fubini.model.logic import conjoin, disjoin, implies, ite, truth
-from fubini.model.rewriting import map_values, rebuild, substitute
-from fubini.model.terms import Add, Atom, Comparison, Ite, Parameter, Polynomial, Term, subterms, variables
+from fubini.model.rewriting import map_values, rebuild, substitute, transform
+from fubini.model.terms import Add, Atom, Call, Comparison, Ite, Parameter, Polynomial, Term, subterms, variables
+from fubini.model.variables import is_infinite
 from fubini.runtime.budget import tick
 
 
@@ -23,9 +25,23 @@ def between(name: str, low: fmpq | None, high: fmpq | None) -> list[Term]:
     return [compare(real(name), op, constant(end)) for op, end in ((">=", low), ("<=", high)) if end is not None]
 
 
+def unit_mass(variable: Term, low: fmpq, high: fmpq) -> Term:
+    """Return a density within some bounds, for a real that stands for nothing in some case."""
+    start = low if not is_infinite(low) else min(high - 1, fmpq(0))
+    end = high if not is_infinite(high - start) else start + 1
+    inside = conjoin([compare(variable, ">=", constant(start)), compare(variable, "<=", constant(end))])
+    return ite(inside, constant(1 / (end - start)), ZERO)
+
+
 def nonzero(factor: Term) -> Term:
     """Return the formula that holds where a factor is not zero, up to a null set."""
-    return factor if factor.is_formula else map_values(factor, _nonzero)
+    if factor.is_formula:
+        return factor
+    return map_values(transform([factor], _as_indicator)[0] if any(calls(factor)) else factor, _nonzero)
+
+
+def _as_indicator(term: Term) -> Term:
+    return ite(term.function.domain(*term.args), ONE, ZERO) if type(term) is Call else term
 
 
 def _nonzero(term: Term, parts: list[Term]) -> Term:

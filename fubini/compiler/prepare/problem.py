@@ -1,6 +1,7 @@
 """A model made ready for the search: one product of normalised factors over a finite box."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -9,20 +10,22 @@ from flint import fmpq
 
 from fubini.compiler.prepare.bounds import find_box, tightened
 from fubini.compiler.prepare.definitions import define
-from fubini.compiler.prepare.equations import equalities, weaken
 from fubini.compiler.prepare.implied import without_implied
 from fubini.compiler.prepare.measure import approached, between, has_measure, nonzero
+from fubini.compiler.prepare.whole import halfway
 from fubini.compiler.residuals import Residuals
 from fubini.errors import ModelError
-from fubini.geometry.smt import Solver
-from fubini.model.arithmetic import ZERO, as_number
+from fubini.model.arithmetic import ZERO, as_number, constant
 from fubini.model.comparisons import atom
-from fubini.model.logic import boolean, disjoin, negate, signed
+from fubini.model.distributions import BINOMIAL, lowered
+from fubini.model.functions import DIRAC, calls
+from fubini.model.logic import signed
+from fubini.model.needs import Needs
 from fubini.model.ranges import form_range
-from fubini.model.rewriting import factorize, rebuild, substitute
+from fubini.model.rewriting import factorize, rebuild, substitute, transform
 from fubini.model.specification import Specification
 from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Box, Comparison, Term, Truth, arguments, shared, variables
-from fubini.model.variables import Variables, booleans_of, bounds_of, declare
+from fubini.model.variables import Variables, booleans_of, bounds_of, declare, integers_of, is_infinite
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
@@ -31,19 +34,23 @@ _NO_VALUES: Mapping[str, Term] = MappingProxyType({})
 
 @dataclass(frozen=True)
 class Problem:
-    """The integral over `variables`, whose domains are finite, of the product of `factors`.
+    """The integral over `variables` of the product of `factors`. Only a smooth weight may leave a range infinite.
 
     Every atom in the factors has the relation `<=` and cuts the box in two. A Boolean whose literal is a factor occurs
-    in no other. `definitions` gives the model's remaining variables in terms of these.
+    in no other. `definitions` gives the model's remaining variables in terms of these. `laws` are further factors, which
+    only a problem for particles keeps apart. `cut` is the logarithm of a bound on the mass that the box leaves out.
     """
 
     factors: tuple[Term, ...]
     variables: Variables
     definitions: dict[str, Term] = field(default_factory=dict)
+    laws: dict[str, Term] = field(default_factory=dict)
+    cut: float = -math.inf
+    is_gridded: bool = False  # whether its calls are to be taken on grids, for which its box is finite
 
     @cached_property
     def box(self) -> Box:
-        """The range of each real."""
+        """The range of each real and each integer."""
         return bounds_of(self.variables)
 
     @cached_property
@@ -51,17 +58,32 @@ class Problem:
         """The names of the Booleans."""
         return booleans_of(self.variables)
 
+    @cached_property
+    def integers(self) -> frozenset[str]:
+        """The names of the integers."""
+        return integers_of(self.variables)
+
+    @cached_property
+    def needs(self) -> Needs:
+        """The kinds of value that integrating it takes."""
+        found = list(calls(*self.factors))
+        has_reals = lambda term: not self.integers.issuperset(variables(term)[0])  # noqa: E731
+        smooth = any(c.function.is_smooth or (c.function is BINOMIAL and has_reals(c)) for c in found)
+        masses = [has_reals(call) for call in found if call.function is DIRAC]
+        return Needs(smooth and not self.is_gridded, bool(self.integers), bool(masses), any(masses), self.is_gridded)
+
     def times(self, *factors: Term) -> "Problem":
         """Return the problem with some more restated factors."""
         return replace(self, factors=tuple(factorize([*self.factors, *factors])))
 
     def restate(self, term: Term) -> Term:
         """Return a query or an expression in the problem's own variables, with its atoms normalised."""
-        return shared(normalize(substitute([term], self.definitions) if self.definitions else [term], self.box)[0])
+        terms = substitute([term], self.definitions) if self.definitions else [term]
+        return shared(normalize(terms, self.box, self.integers)[0])
 
     def narrowed(self) -> "Problem":
         """Return the problem on a tighter box, or this very one if propagation finds none."""
-        box = tightened(self.factors, self.box)
+        box = self.box if self.laws or self.integers else tightened(self.factors, self.box)
         if box is None or box == self.box:
             return self if box is not None else replace(self, factors=(FALSE,))
         return replace(
@@ -70,23 +92,64 @@ class Problem:
 
     def sliced(self, name: str, t: fmpq, high: fmpq) -> "Problem":
         """Return the problem over all else with a real at a point: just to its right, or left of its bound `high`."""
-        rest = Problem((), {other: variable for other, variable in self.variables.items() if other != name})
-        return rest.times(*map(rest.restate, approached(self.factors, name, t, -1 if t == high else 1)))
+        side, laws = -1 if t == high else 1, {other: law for other, law in self.laws.items() if other != name}
+        laws = dict(zip(laws, substitute(list(laws.values()), {name: constant(t)})))
+        rest = Problem((), {other: variable for other, variable in self.variables.items() if other != name}, {}, laws)
+        own = transform([self.laws[name]], lowered) if name in self.laws else []
+        return rest.times(*map(rest.restate, approached([*self.factors, *own], name, t, side)))
 
     def has_mass(self) -> bool:
-        """Tell whether the product of the factors differs from zero on a set of positive measure."""
-        region = [formula for formula in map(nonzero, self.factors) if formula is not TRUE]
-        return has_measure(
-            [*region, *[end for name in variables(*region)[0] for end in between(name, *self.box[name])]]
-        )
+        """Tell whether the product may differ from zero on a set of positive measure. Without calls and integers, it does."""
+        region = [formula for formula in map(nonzero, [*self.factors, *self.laws.values()]) if formula is not TRUE]
+        region = normalize(region, self.box, self.integers) if self.laws or self.integers else region
+        ranges = {name: [None if is_infinite(end) else end for end in self.box[name]] for name in variables(*region)[0]}
+        return has_measure([*region, *[end for name in ranges for end in between(name, *ranges[name])]], self.integers)
+
+
+def settled(
+    factors: Sequence[Term],
+    variables: Variables,
+    definitions: Mapping[str, Term],
+    laws: Mapping[str, Term] = _NO_VALUES,
+    cut: float = -math.inf,
+) -> Problem:
+    """Return the problem of any factors on a box. A threshold among them becomes a bound, unless that is of a law."""
+    box, integers, fixed = bounds_of(variables), integers_of(variables), dict[str, Term]()
+    factors = factorize(transform(factors, lowered))
+    while True:
+        if single := {
+            x: shared(constant(box.pop(x)[0]))
+            for x in integers
+            if x in box and box[x][0] == box[x][1] and x not in laws
+        }:
+            factors, fixed = substitute(factors, single), fixed | single
+        before = list(factors)
+        factors = _propagate_booleans(factorize(normalize(factors, box, integers)))
+        for leaf, holds in map(signed, factors):
+            if type(leaf) is Atom and len(leaf.form) == 1 and (name := leaf.form[0][0]) not in laws:
+                end = fmpq(leaf.bound.floor() if holds else leaf.bound.ceil()) if name in integers else leaf.bound
+                low, high = (box[name][0], min(box[name][1], end)) if holds else (max(box[name][0], end), box[name][1])
+                if low < high or (low == high and name in integers):
+                    box[name], before = (low, high), []
+        if factors == before or FALSE in factors:
+            break
+    rest = (
+        substitute([*definitions.values(), *laws.values()], fixed) if fixed else [*definitions.values(), *laws.values()]
+    )
+    is_empty = (
+        FALSE in factors or ZERO in factors or any(low >= high for x, (low, high) in box.items() if x not in integers)
+    )
+    kept = declare(box, booleans_of(variables), integers)
+    moved = dict(zip(laws, rest[len(definitions) :]))
+    return Problem((FALSE,) if is_empty else tuple(factors), kept, dict(zip(definitions, rest)) | fixed, moved, cut)
 
 
 def prepare(model: Specification, values: Mapping[str, Term] = _NO_VALUES) -> Problem:
-    """Return the problem that a model poses, with some variables observed at the constant `values`.
+    """Return the problem of a polynomial model in reals and Booleans, with some observed at the constant `values`.
 
-    Raises `ModelError` if a real is unbounded, or neither integrated nor defined, or defined and yet observed.
+    Raises `ModelError` if a real is unbounded, or neither integrated nor defined.
     """
-    factors, integrated, definitions = _eliminate(model, values)
+    factors, integrated, definitions = eliminated(model, values)
     factors = _propagate_booleans(factors)
     box = find_box(factors, {name: model.bounds[name] for name in integrated})
     if box is None:
@@ -98,27 +161,9 @@ def prepare(model: Specification, values: Mapping[str, Term] = _NO_VALUES) -> Pr
     return Problem((FALSE,) if FALSE in factors or ZERO in factors else tuple(factors), kept, definitions)
 
 
-def flattening_equalities(model: Specification, values: Mapping[str, Term] = _NO_VALUES) -> list[str]:
-    """Return the reals of an `==` between integrated reals that takes all of a model's mass, or [] if none does."""
-    factors, integrated, _ = _eliminate(model, values)
-    suspects = [equality for equality in equalities(*factors) if len(variables(equality)[0]) > 1]
-    if not suspects:
-        return []
-    region = [nonzero(factor) for factor in factors]
-    region += [literal for name in integrated for literal in between(name, *model.bounds[name])]
-    solver = Solver(*region)
-    if not solver.allows(disjoin(suspects)) or has_measure(region):
-        return []
-    unknowns: dict[Term, Term] = {equality: boolean(f"\0{number}") for number, equality in enumerate(suspects)}
-    if not has_measure([weaken(formula, unknowns) for formula in region]):  # flat whatever the equalities say
-        return []
-    forced = (equality for equality in suspects if not solver.allows(negate(equality)))
-    return variables(next(forced, None) or next(filter(solver.allows, suspects)))[0]
-
-
-def _eliminate(model: Specification, values: Mapping[str, Term]) -> tuple[list[Term], list[str], dict[str, Term]]:
+def eliminated(model: Specification, values: Mapping[str, Term]) -> tuple[list[Term], list[str], dict[str, Term]]:
     """Return the factors in the integrated reals alone, those reals, and the values of the other variables."""
-    terms, over = [model.support, model.weight], model.bounds if model.over is None else set(model.over)
+    terms, over = [model.support, model.weight], model.bounds if model.over is None else {*model.over, *model.integers}
     _check_observations(model, values)
     integrated = [name for name in model.bounds if name in over and name not in values]
     if len(integrated) < len(model.bounds):
@@ -128,6 +173,7 @@ def _eliminate(model: Specification, values: Mapping[str, Term]) -> tuple[list[T
     if not (defined := [name for name in model.bounds if name not in over]):
         return factors, integrated, dict(values)
     ranges = [literal for name in integrated for literal in between(name, *model.bounds[name])]
+    ranges = transform(ranges, lambda term: halfway(term, model.integers))
     factors, definitions = define(factors + ranges, defined)
     return factorize(factors), integrated, {**values, **definitions}
 
@@ -140,11 +186,6 @@ def _check_observations(model: Specification, values: Mapping[str, Term]) -> Non
             raise ModelError(
                 f"the observed value of {name!r} must be {'a number' if name in model.bounds else 'True or False'}"
             )
-        if name in model.bounds and model.over is not None and name not in model.over:
-            raise ModelError(
-                f"cannot observe a value of {name!r}, which is defined by equalities and need not have a density: "
-                "give the evidence as a formula instead, such as a narrow interval around the value"
-            )
 
 
 def _propagate_booleans(factors: list[Term]) -> list[Term]:
@@ -156,8 +197,9 @@ def _propagate_booleans(factors: list[Term]) -> list[Term]:
     return [FALSE] if settled is None else factorize(settled)
 
 
-def normalize(terms: Sequence[Term], box: Box) -> list[Term]:
+def normalize(terms: Sequence[Term], box: Box, integers: Collection[str] = ()) -> list[Term]:
     """Return terms that are equal to these almost everywhere in the box, and whose atoms are normal."""
+    terms = transform(terms, lambda term: halfway(term, integers)) if integers else terms
     image: dict[Term, Term] = {}  # of the terms that change
     for term in postorder(terms, arguments):
         if type(term) is Atom:
@@ -166,9 +208,9 @@ def normalize(terms: Sequence[Term], box: Box) -> list[Term]:
                 image[term] = normal
         elif image and not image.keys().isdisjoint(term.args):
             image[term] = rebuild(term, [image.get(arg, arg) for arg in term.args])
-            leaf, holds = signed(image[term])
+            leaf = signed(image[term])[0]
             if type(term) is Comparison and type(leaf) is Atom:
-                image[term] = _normal_atom(leaf, box) if holds else negate(_normal_atom(leaf, box))
+                image[term] = normalize([image[term]], box, integers)[0]
     return [image.get(term, term) for term in terms]
 
 

@@ -11,7 +11,7 @@ from fubini.integration.functions import Univariate, Value, names_of
 from fubini.integration.functions.regions.region import Region
 from fubini.integration.precision import Accuracy
 from fubini.model.numbers import Array, Columns, Random
-from fubini.model.terms import Atom, Box, Polynomial
+from fubini.model.terms import Atom, Box, Call, Polynomial
 from fubini.model.variables import Variables
 from fubini.runtime.workers import Spread
 
@@ -39,6 +39,14 @@ class Algebra(Protocol):
     def leaf(self, term: Polynomial) -> Value:
         """Return a polynomial."""
 
+    def call(self, term: Call) -> Value:
+        """Return a function at some polynomials. Only the algebras that a problem with calls gets have this."""
+        raise TypeError(f"{type(self).__name__} takes no calls")
+
+    def substituted(self, value: Value, name: str, image: Polynomial) -> Value:
+        """Return a value with a linear function in the place of a variable, and zero where that leaves its range."""
+        raise TypeError(f"{type(self).__name__} takes no point masses")
+
     def select(self, atom: Atom, then: Value, otherwise: Value) -> Value:
         """Return one value where an atom holds, and another elsewhere."""
 
@@ -57,9 +65,11 @@ class Algebra(Protocol):
 
     def convolve(self, summands: Sequence[Summand], name: str) -> Value:
         """Return the density of a sum of independent reals, as a function of `name`."""
+        raise TypeError(f"{type(self).__name__} takes no convolutions")
 
     def complement(self, outside: Univariate, summands: Sequence[Summand], index: int) -> Univariate:
         """Return what a weight on a sum, and the other summands, multiply the density of one summand by."""
+        raise TypeError(f"{type(self).__name__} takes no convolutions")
 
     def univariate(self, value: Value, name: str) -> Univariate:
         """Return a value that depends on no other real as a function of this one."""
@@ -72,12 +82,14 @@ class Algebra(Protocol):
 
     def region(self, node: Node, to_draw: bool = False) -> Region | None:
         """Return a closed node as a region, if it is fused or best drawn as one. Its nodes then have no values."""
+        return None
 
     def draw(self, factors: Sequence[Value], name: str, given: Columns, count: int, generator: Random) -> Array:
         """Draw a real from a product, for each of `count` values of its other reals. NaN marks a failure."""
 
     def draw_summands(self, summands: Sequence[Summand], totals: Array, generator: Random) -> list[Array]:
         """Draw the reals of a sum, given its values."""
+        raise TypeError(f"{type(self).__name__} takes no convolutions")
 
     def product(self, values: Sequence[Value]) -> Value:
         """Return the product of any number of values."""

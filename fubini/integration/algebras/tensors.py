@@ -11,6 +11,7 @@ from fubini.circuits import nodes
 from fubini.circuits.nodes import Node
 from fubini.integration.algebras.interface import Fusion
 from fubini.integration.algebras.pieces import Pieces
+from fubini.integration.algebras.substitutions import MovablePieces
 from fubini.integration.functions.balls import Number, centre, radius
 from fubini.integration.functions.curves.curve import Curve
 from fubini.integration.functions.interface import Univariate
@@ -27,7 +28,7 @@ from fubini.runtime.workers import serial
 _MAX_PRODUCTS = 12  # in a tensor. Each is integrated on its own, so more cost more than their sum does as one array
 
 
-class Tensors(Pieces):
+class Tensors(MovablePieces):
     """The operations on tensors, and on every kind of `base`, which gives the value of any node that is `off_grid`.
 
     No value has a bound on what the grid loses. That shows in the differences between grids.
@@ -133,5 +134,5 @@ def _is_one_factor(node: Node) -> bool:
     """Tell whether a node is explicit, and cannot be written in factors of fewer reals."""
     if not node.explicit or len(node.scope) == 2:
         return node.explicit
-    ties = (p for p in nodes.nodes(node) if type(p) is nodes.Polynomial or type(p) is nodes.Decision)
+    ties = (p for p in nodes.nodes(node) if type(p) in (nodes.Polynomial, nodes.Decision, nodes.Call))
     return any(len(part.atom.form if type(part) is nodes.Decision else part.scope) == len(node.scope) for part in ties)

@@ -3,19 +3,23 @@
 FLINT's own balls would take their precision from a global setting, which belongs to the host program.
 """
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
 from flint import fmpq
 
 from fubini.circuits.encoding import Row
+from fubini.errors import MassError
 from fubini.integration.choices import exact_log
 from fubini.integration.functions.hexadecimal import write_rationals
 from fubini.integration.functions.interface import Function
-from fubini.model.numbers import Array, Columns
+from fubini.model.numbers import EPSILON, Array, Columns, binary_value
 
 _BITS = 128  # twice the digits of the widest float, so that a long chain of operations adds no error to speak of
 _TWO = fmpq(2)
+_LOG_TWO = fmpq(0xB17217F7D1CF79ABC9E3B39803F2F6AF40F34326, 2**160)
+_MAX_EXPONENT = 2**27  # of a number that a rational is to hold
 
 
 class Ball(Function):
@@ -93,14 +97,38 @@ def _ratio(value: Any) -> tuple[int, int]:
     return (int(value.p), int(value.q)) if isinstance(value, fmpq) else value.as_integer_ratio()
 
 
+def _unit(ball: Ball) -> fmpq:
+    if abs(ball.exponent) > _MAX_EXPONENT and ball:
+        raise MassError("a mass is beyond 10**40,000,000 or below its inverse, which is the limit even for logarithms")
+    return _TWO**ball.exponent if ball else _TWO
+
+
 def centre(number: Number) -> fmpq:
     """Return a number without its error."""
-    return number.digits * _TWO**number.exponent if isinstance(number, Ball) else number
+    return number.digits * _unit(number) if isinstance(number, Ball) else number
 
 
 def radius(number: Number) -> fmpq:
     """Return the bound on a number's error."""
-    return number.error * _TWO**number.exponent if isinstance(number, Ball) else fmpq(0)
+    return number.error * _unit(number) if isinstance(number, Ball) else fmpq(0)
+
+
+def exponential(power: fmpq, error: float = 0) -> Number:
+    """Return exp(power) with a relative error, as `exp(power - k * log(2)) * 2**k` for the nearest whole k."""
+    if not power and not error:
+        return fmpq(1)
+    twos = int((power / _LOG_TWO).floor())
+    value = math.exp(float(power - twos * _LOG_TWO))
+    return Ball.around(value, value * (error + EPSILON), twos)
+
+
+def log_size(number: Number) -> tuple[fmpq, float]:
+    """Return the logarithm of the size of a number that may not be zero, and the relative error of that size."""
+    ball = number if isinstance(number, Ball) else Ball.around(number)
+    size = max(abs(ball.digits), ball.error)
+    fraction, bits = math.frexp(size)
+    logarithm = binary_value(math.log(fraction)) + (bits + ball.exponent) * _LOG_TWO
+    return logarithm, (ball.error + size - abs(ball.digits)) / size + EPSILON
 
 
 def quotient(numerator: Number, denominator: Number) -> Number:

@@ -11,8 +11,10 @@ from flint import fmpq
 
 from fubini.circuits import nodes
 from fubini.circuits.nodes import Node
+from fubini.errors import BudgetError
 from fubini.integration.functions.tensors.axes import NODES
 from fubini.model.terms import Atom, Box
+from fubini.runtime.budget import note
 from fubini.runtime.walk import components, postorder
 
 MAX_WIDTH = 5  # beyond it, no grid that fits in memory is fine enough to be of use
@@ -27,15 +29,22 @@ _PER_CUT_CELL = {2: 3e-6, 3: 7e-5, 4: 4e-3}
 class Plan:
     """The reals that meet two others in the integrals of some circuits, unless their part is too wide or too dense."""
 
-    def __init__(self, roots: Sequence[Node], box: Box) -> None:
+    def __init__(self, roots: Sequence[Node], box: Box, has_calls: bool = False) -> None:
+        """Pieces cannot take a call on several reals, so if there may be any, each real that meets another is gridded."""
+        self._has_calls = has_calls
         every = list(nodes.nodes(*roots))
-        integrals = [node for node in every if type(node) is nodes.Integral and len(node.scope) > 1]
+        integrals = [node for node in every if type(node) is nodes.Integral and len(node.scope) > 1 - has_calls]
         atoms = dict.fromkeys([node.atom for node in every if type(node) is nodes.Decision])
-        self.reals = _gridded(integrals, atoms)
+        self.reals = (
+            frozenset([x for n in integrals for x in (n.name, *n.scope)]) if has_calls else _gridded(integrals, atoms)
+        )
         self._integrals = [node for node in integrals if node.name in self.reals]
         self.width = max([len(node.scope) for node in self._integrals], default=0)
         self.box = {name: box[name] for name in sorted(self.reals)}
         self.atoms = [atom for atom in atoms if all(name in self.reals for name, _ in atom.form)]
+        if self.width > MAX_WIDTH or any(len(atom.form) > _MAX_ARITY for atom in self.atoms):
+            note(unreachable=True)
+            raise BudgetError("stopped, since too many reals with smooth densities are tied together for a grid")
         self._off_grid: dict[Node, bool] = {}
         for node in every if self.reals else ():
             self.is_off_grid(node, remember=True)
@@ -67,6 +76,8 @@ class Plan:
     @cached_property
     def rules_out_pieces(self) -> bool:
         """Whether a long cycle has unrelated slopes. Exact pieces then multiply by about four with each real."""
+        if self._has_calls:
+            return True
         slopes = {abs(fmpq(atom.form[0][1], a)) for atom in self.atoms for _, a in atom.form[1:]}
         joined: dict[Node, int] = {}  # the most reals in one run of wide integrals below a node
         for node in nodes.nodes(*self._integrals):

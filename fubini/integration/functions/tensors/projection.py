@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from flint import fmpq
@@ -20,9 +20,10 @@ from fubini.integration.functions.curves.series import gauss, powers
 from fubini.integration.functions.tensors import simplices
 from fubini.integration.functions.tensors.axes import Axis, to_lagrange
 from fubini.integration.functions.tensors.dense import Dense
+from fubini.model.functions import called
 from fubini.model.numbers import Array, rounded
-from fubini.model.polynomials import from_term, in_floats, moved
-from fubini.model.terms import Atom, Box
+from fubini.model.polynomials import expand, from_term, in_floats, moved
+from fubini.model.terms import Atom, Box, Polynomial
 from fubini.runtime.budget import reserve, tick
 
 _GRAZE = 1e-14  # of a plane's terms: a cut this shallow is only the rounding of a breakpoint that lies on the plane
@@ -53,7 +54,13 @@ class Explicit:
         self.root = factors[0] if len(factors) == 1 else nodes.Product(tuple(factors))
         self.names, self._order = sorted(self.root.scope), list(nodes.nodes(self.root))
         placements = [(box[name][0], box[name][1] - box[name][0]) for name in self.names]
+        self._arguments = {
+            node: [nodes.Polynomial(cast(Polynomial, expand(arg, math.inf))) for arg in node.term.args]
+            for node in self._order
+            if type(node) is nodes.Call
+        }
         leaves = [node for node in self._order if type(node) is nodes.Polynomial]
+        leaves += [leaf for args in self._arguments.values() for leaf in args]
         polynomials = [moved(from_term(leaf.term, self.names), placements) for leaf in leaves]
         owners, exponents, coefficients, scales = in_floats(polynomials, len(self.names))
         self._terms: dict[Node, list[tuple[float, list[int]]]] = {leaf: [] for leaf in leaves}
@@ -72,8 +79,13 @@ class Explicit:
             tick()
             below = [values[child] for child in node.children]
             if type(node) is nodes.Polynomial:
-                terms = (math.prod([u**k for u, k in zip(point, m) if k], start=c) for c, m in self._terms[node])
-                values[node] = sum(terms, 0.0), self._scales[node] if self._terms[node] else -(2**60)
+                values[node] = self._polynomial(node, point)
+            elif type(node) is nodes.Call:
+                args = [
+                    np.ldexp(*self._polynomial(leaf, point)) if self._terms[leaf] else 0.0
+                    for leaf in self._arguments[node]
+                ]
+                values[node] = called(node.term.function, args)
             elif type(node) is nodes.Product:
                 values[node] = _product(below, node.degree > _PLAIN_DEGREE)
             else:
@@ -82,6 +94,10 @@ class Explicit:
                 value = np.where(holds[node.atom], *aligned) if type(node) is nodes.Decision else sum(aligned)
                 values[node] = value, top
         return values[self.root]
+
+    def _polynomial(self, leaf: Node, point: Sequence[Any]) -> Scaled:
+        terms = (math.prod([u**k for u, k in zip(point, m) if k], start=c) for c, m in self._terms[leaf])
+        return sum(terms, 0.0), self._scales[leaf] if self._terms[leaf] else -(2**60)
 
     def project(self, axes: Sequence[Axis], parts: Sequence[Cuts]) -> Dense:
         """Return the projection on the axes of `names`, given its `cuts`."""

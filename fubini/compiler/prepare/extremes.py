@@ -1,0 +1,109 @@
+"""Maxima and minima, which are if-then-elses whose condition compares their branches."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from flint import fmpq
+
+from fubini.compiler.prepare.measure import difference
+from fubini.model.arithmetic import add, as_number, constant, real, scale
+from fubini.model.comparisons import compare
+from fubini.model.logic import conjoin, disjoin
+from fubini.model.rewriting import transform
+from fubini.model.terms import Add, Atom, Comparison, Ite, Mul, Polynomial, Term, shared
+from fubini.runtime.walk import postorder
+
+
+def extreme_of(term: Term) -> str | None:
+    """Return ">=" for the maximum of two branches, "<=" for their minimum, and None for any other term."""
+    if type(term) is not Ite or term.is_formula or not isinstance(term.args[0], Atom | Comparison) or term.degree > 1:
+        return None
+    condition, then, otherwise = term.args
+    for relation, mirrored in ((">=", "<="), ("<=", ">="), (">", "<"), ("<", ">")):
+        if condition in (compare(then, relation, otherwise), compare(otherwise, mirrored, then)):
+            return relation[0] + "="
+    return None
+
+
+class Lattice:
+    """Nested maxima and minima of some `leaves`. `resolve` may put a definition in the place of its name."""
+
+    def __init__(self, root: Term, resolve: Callable[[Term], Term] = lambda term: term) -> None:
+        self.root, self._joins = resolve(root), dict[Term, tuple[str, Sequence[Term]]]()
+
+        def operands(term: Term) -> Sequence[Term]:
+            if kind := extreme_of(term):
+                self._joins[term] = kind, list(map(resolve, term.args[1:]))
+            return self._joins[term][1] if kind else ()
+
+        self._order = list(postorder([self.root], operands))
+        self.leaves = [term for term in self._order if term not in self._joins]
+
+    def compared(self, relation: str, of_leaf: Callable[[Term], Term]) -> Term:
+        """Return where the whole is above a level or below it, given where each leaf is."""
+        formulas = {leaf: of_leaf(leaf) for leaf in self.leaves}
+        for term in self._order:
+            if term in self._joins:
+                kind, operands = self._joins[term]
+                formulas[term] = (disjoin if kind[0] == relation[0] else conjoin)(map(formulas.__getitem__, operands))
+        return formulas[self.root]
+
+
+def summands_of(expression: Term) -> tuple[dict[Term, fmpq], fmpq]:
+    """Write a sum as a constant and multiples of distinct parts, which are variables or are no sums."""
+    parts: dict[Term, fmpq] = {}
+    number, pending = fmpq(0), [(expression, fmpq(1))]
+    while pending:
+        term, factor = pending.pop()
+        if below := addends(term):
+            pending += [(arg, factor * c) for arg, c in below[::-1]]
+        elif (value := as_number(term)) is not None:
+            number += factor * value
+        else:
+            parts[term] = parts.get(term, fmpq(0)) + factor
+    return {part: c for part, c in parts.items() if c}, number
+
+
+def addends(term: Term) -> list[tuple[Term, fmpq]]:
+    """Return the terms of a linear sum or of a multiple, with their coefficients. A variable or a number has none."""
+    if type(term) is Add:
+        return [(arg, fmpq(1)) for arg in term.args]
+    if type(term) is Mul and len(term.args) == 2 and (number := as_number(term.args[0])) is not None:
+        return [(term.args[1], number)]
+    if type(term) is Polynomial and term.degree == 1 and name_of(term) is None:
+        return [(shared(real(m[0][0]) if m else constant(1)), c) for m, c in term.coefficients.items()]
+    return []
+
+
+def name_of(term: Term) -> str | None:
+    """Return the name of a term that is a real or an integer, and nothing more."""
+    if type(term) is Polynomial and len(term.coefficients) == 1:
+        ((monomial, c),) = term.coefficients.items()
+        return monomial[0][0] if c == 1 and len(monomial) == 1 and monomial[0][1] == 1 else None
+    return None
+
+
+def distributed(roots: Sequence[Term], definitions: Mapping[str, Term]) -> list[Term]:
+    """Compare each operand of a maximum or a minimum on its own, which ties it to none of the others."""
+
+    def resolve(term: Term) -> Term:
+        definition = definitions.get(name_of(term) or "")
+        return definition if definition and extreme_of(definition) else term
+
+    def change(term: Term) -> Term:
+        if not isinstance(term, Atom | Comparison) or (
+            type(term) is Atom and definitions.keys().isdisjoint(dict(term.form))
+        ):
+            return term
+        parts, number = summands_of(difference(term))
+        extreme = next((part for part in parts if extreme_of(resolve(part))), None)
+        if extreme is None or len(parts) > 2:
+            return term
+        slope = parts.pop(extreme)
+        level = scale(add([constant(number), *[scale(part, c) for part, c in parts.items()]]), -1 / slope)
+        lattice = Lattice(extreme, resolve)
+        sides = (
+            ["<=", ">="] if term.relation == "==" else [term.relation if slope > 0 else term.relation.replace("<", ">")]
+        )
+        return conjoin([lattice.compared(side, lambda leaf: compare(leaf, side, level)) for side in sides])  # noqa: B023
+
+    return transform(roots, change)

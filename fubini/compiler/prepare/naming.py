@@ -1,0 +1,153 @@
+"""Names for the parts of a statement that might be better off as variables: long sums, maxima and minima.
+
+A sum that is used once is merged into the sum that uses it, so that its terms can be taken in any order.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from flint import fmpq
+
+from fubini.compiler.prepare.extremes import addends, extreme_of, name_of
+from fubini.compiler.prepare.measure import difference
+from fubini.compiler.prepare.statement import Statement, names_in
+from fubini.model.arithmetic import add, as_number, constant, real, scale
+from fubini.model.comparisons import compare, sign_test
+from fubini.model.functions import DIRAC, calls
+from fubini.model.logic import ite, signed
+from fubini.model.rewriting import rebuild, substitute
+from fubini.model.terms import Atom, Boolean, Call, Comparison, Ite, Polynomial, Term, own_reals, shared
+from fubini.runtime.budget import tick
+from fubini.runtime.walk import postorder
+
+_LONG = 3  # parts of a sum
+_Vertex: TypeAlias = tuple[Term, bool]
+"""A term, and whether it lies within a constraint, a call or a definition, rather than being a weight."""
+_Sum: TypeAlias = tuple[dict[Term, fmpq], fmpq]
+
+
+class Naming:
+    """New `definitions`, each after those that it uses, and the `images` of some roots in terms of them.
+
+    A definition that the `focus` or a point mass names is never merged.
+    """
+
+    def __init__(self, statement: Statement, roots: Sequence[Term], focus: Sequence[Term]) -> None:
+        self._statement, self.definitions = statement, dict[str, Term]()
+        masses = [call for call in calls(*statement.factors) if call.function is DIRAC]
+        self._pinned = {name for name in names_in(*focus, *masses) if name in statement.definitions}
+        self._names: dict[Term, Term] = {}
+        self._kinds: dict[Term, str | None] = {}
+        self._sums: dict[Term, _Sum] = {}
+        self._longest: dict[Term, tuple[dict[Term, fmpq], Term]] = {}  # the last named sum that begins with a part
+        self._images: dict[_Vertex, Term] = {}
+        tops = [(term, False) for term in roots] + [(term, True) for term in focus]
+        self._uses = Counter(
+            [below[0] for vertex in postorder(tops, self._operands) for below in self._operands(vertex)]
+        )
+        self._uses.update([term for term in focus if not term.is_formula] * 2)
+        for vertex in postorder(sorted(tops, key=lambda top: _length(top[0])), self._children):
+            tick()
+            self._images[vertex] = shared(self._image(*vertex))
+        self.images = [self._images[top] for top in tops]
+
+    def _definition(self, term: Term) -> Term | None:
+        return self._statement.definitions.get(term.name if type(term) is Boolean else name_of(term) or "")
+
+    def _kind(self, term: Term) -> str | None:
+        if term not in self._kinds:
+            self._kinds[term] = extreme_of(term)
+        return self._kinds[term]
+
+    def _operands(self, vertex: _Vertex) -> list[_Vertex]:
+        term, is_inside = vertex
+        if definition := self._definition(term):
+            return [(definition, True)]
+        if type(term) is Atom:
+            return [(shared(difference(term)), True)]
+        if type(term) is Polynomial and name_of(term) is None:
+            return [(shared(real(name)), True) for name in own_reals(term)]
+        args = term.args[1:] if type(term) is Ite and self._kind(term) else term.args
+        return [(arg, not arg.is_formula and (is_inside or type(term) in (Comparison, Call))) for arg in args]
+
+    def _is_sum(self, vertex: _Vertex) -> bool:
+        return vertex[1] and vertex[0].degree < 2 and bool(addends(vertex[0]))
+
+    def _children(self, vertex: _Vertex) -> list[_Vertex]:
+        return [(part, True) for part in self._sum(vertex[0])[0]] if self._is_sum(vertex) else self._operands(vertex)
+
+    def _sum(self, root: Term) -> _Sum:
+        """Return the parts of a sum with their coefficients, and its constant."""
+        if root not in self._sums:
+            parts: dict[Term, fmpq] = {}
+            number, pending = fmpq(0), addends(root)[::-1]
+            while pending:
+                term, factor = pending.pop()
+                inner = self._definition(term) or term
+                is_alone = self._uses[term] < 2 and self._uses[inner] < 2 and name_of(term) not in self._pinned
+                if (value := as_number(inner)) is not None:
+                    number += factor * value
+                elif (below := addends(inner)) and (is_alone or (term is inner and type(term) is Polynomial)):
+                    pending += [(arg, factor * c) for arg, c in below[::-1]]
+                else:
+                    parts[term] = parts.get(term, fmpq(0)) + factor
+            self._sums[root] = {part: c for part, c in parts.items() if c}, number
+        return self._sums[root]
+
+    def _image(self, term: Term, is_inside: bool) -> Term:
+        images = [self._images[child] for child in self._children((term, is_inside))]
+        if self._definition(term):
+            is_shared = self._uses[term] > 1 or name_of(term) in self._pinned
+            return self._named(images[0], name_of(term)) if is_shared and not images[0].is_formula else images[0]
+        if self._is_sum((term, is_inside)):
+            parts, number = self._sum(term)
+            return add([self._summed(zip(images, parts.values()), self._uses[term] > 1), constant(number)])
+        if type(term) is Atom:
+            return sign_test(images[0], term.relation)
+        if type(term) is Polynomial:
+            return substitute([term], dict(zip(own_reals(term), images)))[0] if images else term
+        if type(term) is Ite and (kind := self._kind(term)):
+            one, other = map(self._named, images)
+            return self._named(ite(compare(one, kind, other), one, other))
+        image = rebuild(term, images) if term.args else term
+        return self._named(image) if is_inside and type(term) is Ite and self._uses[term] > 1 else image
+
+    def _summed(self, summands: Iterable[tuple[Term, fmpq]], is_shared: bool) -> Term:
+        """Return a sum, which is named if it is long or shared. One that extends an earlier one is written in that."""
+        parts: dict[Term, fmpq] = {}
+        for part, c in summands:
+            parts[part] = parts.get(part, fmpq(0)) + c
+        if not (parts := {part: c for part, c in parts.items() if c}):
+            return constant(0)
+        first, unit = next(iter(parts.items()))
+        whole = parts = {part: c / unit for part, c in parts.items()}
+        earlier, name = self._longest.get(first, (parts, None))
+        if name and earlier.items() <= parts.items():
+            parts = {name: fmpq(1)} | {part: c for part, c in parts.items() if part not in earlier}
+        total = shared(add([scale(part, c) for part, c in parts.items()]))
+        if len(whole) >= _LONG or (is_shared and len(whole) > 1):
+            self._longest[first] = whole, (total := self._named(total))
+        return scale(total, unit)
+
+    def _named(self, term: Term, name: str | None = None) -> Term:
+        """Return a name for an expression in several variables, and any other as it is."""
+        if (term := shared(term)) not in self._names:
+            if len(names_in(term)) < 2:
+                return term
+            while name is None or name in self.definitions:
+                name = f"part {len(self.definitions) + 1}" if name is None else name + "'"
+                name += "'" * (name in self._statement.variables or name in self._statement.definitions)
+            self.definitions[name], self._names[term] = term, shared(real(name))
+        return self._names[term]
+
+    def known(self) -> dict[str, Term]:
+        """Return the image of each of the statement's own definitions that has one."""
+        pairs = [(name, (shared(real(name)), True)) for name in self._statement.definitions]
+        return {name: self._images[vertex] for name, vertex in pairs if vertex in self._images}
+
+
+def _length(term: Term) -> int:
+    """Short sums go first, so that long ones can be written in them."""
+    leaf = signed(term)[0]
+    return len(leaf.form) if type(leaf) is Atom else 0

@@ -1,0 +1,115 @@
+"""Finite ranges for variables whose laws have none, with a bound on the mass that they leave out.
+
+Each law loses at most exp(-depth) on a side. The other factors are at most their greatest values, so the loss of the
+whole is at most the product of those and the sum of these.
+"""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+from flint import fmpq
+
+from fubini.compiler.prepare.statement import Statement
+from fubini.errors import BudgetError
+from fubini.model.distributions import POISSON, Family, choices_of, location_of
+from fubini.model.functions import EXP, Table
+from fubini.model.numbers import binary_value, logarithm, nearest_float
+from fubini.model.ranges import wide_range
+from fubini.model.terms import Add, Box, Call, Interval, Mul, Polynomial, Term, value_arguments
+from fubini.model.variables import Integer, bounds_of, is_infinite
+from fubini.runtime.walk import postorder
+
+_STEPS = np.concatenate([-(2.0 ** np.arange(60, -60, -1 / 16)), [0], 2.0 ** np.arange(-60, 60, 1 / 16)])
+
+
+def truncated(statement: Statement, depth: float, reals_too: bool) -> Statement:
+    """Return a statement in which each integer, and each real too if that is asked for, has a finite range."""
+    variables, box, cuts = dict(statement.variables), bounds_of(statement.variables), 0
+    wanted = [x for x in box if any(map(is_infinite, box[x])) and (reals_too or type(variables[x]) is Integer)]
+    if not wanted:
+        return statement
+    for name in statement.ancestors([*wanted, *statement.definitions]):
+        if name in statement.definitions and not statement.definitions[name].is_formula:
+            box[name] = wide_range(statement.definitions[name], box)
+        elif name in wanted and name in statement.laws:
+            laws = [call for call in postorder([statement.laws[name]], choices_of) if type(call) is Call]
+            lows, highs = zip(*[_bulk(name, call, box, depth) for call in laws])
+            box[name], cuts = (max(box[name][0], min(lows)), min(box[name][1], max(highs))), cuts + 2
+            variables[name] = type(variables[name])(*box[name])
+        elif name in wanted:
+            raise BudgetError("stopped, since too many reals without bounds are tied together: give each a range")
+    peak = sum([_log_peak(factor, box) for factor in statement.factors if not factor.is_formula])
+    return dataclasses.replace(statement, variables=variables, cut=peak + math.log(cuts) - depth)
+
+
+def _corners(call: Call, box: Box) -> list[tuple[fmpq, ...]]:
+    return list(itertools.product(*[dict.fromkeys(wide_range(arg, box)) for arg in call.args[1:]]))
+
+
+def _bulk(name: str, law: Call, box: Box, depth: float) -> Interval:
+    """Return a range that a law leaves with a probability below exp(-depth) on either side."""
+    if not law.function.is_smooth:
+        if isinstance(law.function, Table):
+            return fmpq(0), fmpq(len(law.function.entries) - 1)
+        spans = [wide_range(end, box) for end in law.function.ends(*law.args[1:])]
+    else:
+        spans = [_reach(law.function, corner, depth) for corner in _corners(law, box)]
+    low, high = wide_range(location_of(name, law), box)
+    return low + min([span[0] for span in spans]), high + max([span[1] for span in spans])
+
+
+def _reach(family: Family, parameters: tuple[fmpq, ...], depth: float) -> Interval:
+    """A tail that has fallen so far holds less than its density times its distance. A count's is Chernoff's bound."""
+    floats = list(map(nearest_float, parameters))
+    centre, width = (floats[0], floats[0] ** 0.5 + 1) if family is POISSON else _middle(family, parameters)
+    points = np.rint(centre + width * _STEPS) if family is POISSON else centre + width * _STEPS
+    with np.errstate(all="ignore"):
+        logs = family.logs(points, *floats) + np.log(np.maximum(abs(points - centre), width))
+    inside = np.flatnonzero(logs > -depth)
+    low, high = points[max(inside[0] - 1, 0)], points[min(inside[-1] + 1, len(points) - 1)]
+    return _short(low, width, math.floor), _short(high, width, math.ceil)
+
+
+def _middle(family: Family, parameters: tuple[fmpq, ...]) -> tuple[float, float]:
+    mark = min(family.marks(*parameters), key=lambda mark: mark.width)
+    return float(mark.place), mark.width
+
+
+def _short(value: float, width: float, rounding: Callable[[float], int]) -> fmpq:
+    unit = 1.0 if value == int(value) else 2.0 ** math.floor(math.log2(width / 16))
+    return rounding(value / unit) * binary_value(unit)
+
+
+def _log_peak(weight: Term, box: Box) -> float:
+    """Return about the logarithm of a bound on the size of a weight."""
+    peaks: dict[Term, float] = {}
+    for term in postorder([weight], lambda term: () if type(term) is Call else value_arguments(term)):
+        if type(term) is Polynomial:
+            peaks[term] = logarithm(max(map(abs, wide_range(term, box))))
+        elif type(term) is Call:
+            peaks[term] = _log_peak_of_call(term, box)
+        else:
+            parts = [peaks[arg] for arg in value_arguments(term)]
+            spread = math.log(len(parts)) * (type(term) is Add)
+            peaks[term] = sum(parts) if type(term) is Mul else max(parts) * getattr(term, "exponent", 1) + spread
+    return max(peaks[weight], -1e6)
+
+
+def _log_peak_of_call(call: Call, box: Box) -> float:
+    family, span = call.function, wide_range(call.args[0], box)
+    if family is EXP:
+        return nearest_float(span[1])
+    if not isinstance(family, Family) or family.is_discrete:
+        return 0.0
+    if not family.is_smooth:
+        return math.log(2) - logarithm(wide_range(call.args[-1], box)[0])
+    found = []
+    for corner in _corners(call, box):
+        centre, width = _middle(family, corner)
+        with np.errstate(all="ignore"):
+            logs = family.logs((centre + width * _STEPS).clip(*map(nearest_float, span)), *map(nearest_float, corner))
+        found.append(float(np.max(logs, where=logs < np.inf, initial=-1e6)))
+    return max(found)

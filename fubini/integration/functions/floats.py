@@ -1,0 +1,144 @@
+"""Arrays of rounded numbers of any magnitude, with their errors."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import fmpq
+
+from fubini.integration.choices import signed_log
+from fubini.integration.functions.balls import Ball, Number
+from fubini.model.numbers import EPSILON, Array, binary_value
+
+_MAX_DRIFT = 450  # so that a product of two neither overflows nor underflows
+_SHALLOW = 60  # nats, within which all logarithms may as well have the error of the largest
+_NONE = -1e300  # the exponent of zero
+
+
+class Floats(NamedTuple):
+    """`values * 2**exponents`, each within `error` of itself and, if there are any, within its one of `radii` more.
+
+    Most arrays have a single exponent and no radii, and then an operation on them is one on their values. Those that
+    are not zero lie within 2**drift of one. Without radii, none is negative.
+    """
+
+    values: Array
+    exponents: Any = 0.0
+    error: float = 0.0
+    radii: Array | None = None
+    drift: float = 0.0
+
+    @classmethod
+    def of_doubles(cls, values: Array, error: float = EPSILON) -> "Floats":
+        return cls(values, 0.0, error, 0 * values if values.min() < 0 else None).normalised()
+
+    @classmethod
+    def of_logs(cls, logs: Array, error: float) -> "Floats":
+        """Return the numbers whose logarithms have an absolute `error`, besides that of their own rounding."""
+        sizes = abs(np.where(logs > -np.inf, logs, 0))
+        if (deepest := sizes.max()) < _SHALLOW:
+            return cls(np.exp(logs), 0.0, error + 4 * EPSILON * deepest, None, 1.5 * deepest)
+        exponents = np.floor(logs.clip(_NONE) / math.log(2))
+        values = np.exp((logs - exponents * math.log(2)).clip(None, 1))
+        return cls(values, exponents, error, values * np.minimum(4 * EPSILON * sizes, 1), 2)
+
+    @classmethod
+    def of_numbers(cls, numbers: Array) -> "Floats":
+        balls = [number if isinstance(number, Ball) else Ball.around(number) for number in numbers.flat]
+        rows = [(float(ball.digits), float(ball.error), ball.exponent) for ball in balls]
+        values, radii, exponents = np.array(rows, float).T.reshape(3, *numbers.shape)
+        if (radii <= 2.0**-44 * values).all():
+            return cls(values, exponents, EPSILON + np.max(radii / values.clip(1))).normalised()
+        return cls(values, exponents, EPSILON, radii).normalised()
+
+    def normalised(self) -> "Floats":
+        """Return the same numbers with values near one, and with a single exponent if that will do."""
+        sizes = abs(self.values) if self.radii is None else abs(self.values) + self.radii
+        own = np.frexp(sizes)[1]
+        exponents = np.where(sizes > 0, own + self.exponents, _NONE)
+        top = exponents.max()
+        if (drift := top - np.min(exponents, where=sizes > 0, initial=top) + 1) < _MAX_DRIFT / 2:
+            own, exponents = np.where(sizes > 0, top - self.exponents, 0).astype(np.int32), top
+        else:
+            drift = 1
+        radii = None if self.radii is None else np.ldexp(self.radii, -own)
+        return Floats(np.ldexp(self.values, -own), exponents, self.error, radii, drift)
+
+    def arranged(self, arrange: Callable[[Array], Array]) -> "Floats":
+        """Return the array reshaped or indexed."""
+        exponents = (
+            arrange(np.broadcast_to(self.exponents, self.values.shape)) if np.ndim(self.exponents) else self.exponents
+        )
+        return Floats(
+            arrange(self.values), exponents, self.error, None if self.radii is None else arrange(self.radii), self.drift
+        )
+
+    def _spread(self) -> Array:
+        return abs(self.values) * self.error + (0 if self.radii is None else self.radii)
+
+    def times(self, other: "Floats") -> "Floats":
+        """Return a product, whose error is `da * (|b| + db) + db * |a|`."""
+        values, exponents, drift = (
+            self.values * other.values,
+            self.exponents + other.exponents,
+            self.drift + other.drift,
+        )
+        if self.radii is None and other.radii is None:
+            product = Floats(values, exponents, self.error + other.error + EPSILON / 2, None, drift)
+        else:
+            radii = self._spread() * (abs(other.values) + other._spread()) + other._spread() * abs(self.values)
+            product = Floats(values, exponents, EPSILON / 2, radii, drift)
+        return product if drift < _MAX_DRIFT else product.normalised()
+
+    def plus(self, other: "Floats") -> "Floats":
+        """Return a sum."""
+        ours, theirs = (
+            each if np.ndim(each.exponents) or each.values.any() else each._replace(exponents=_NONE)
+            for each in (self, other)
+        )
+        if not np.ndim(gap := ours.exponents - theirs.exponents) and ours.radii is None and theirs.radii is None:
+            if (drift := max(ours.drift, theirs.drift) + 1 + abs(gap) * (abs(gap) < 1e200)) < _MAX_DRIFT:
+                top = max(ours.exponents, theirs.exponents)
+                values = ours.values * 2.0 ** (ours.exponents - top) + theirs.values * 2.0 ** (theirs.exponents - top)
+                return Floats(values, top, max(ours.error, theirs.error) + EPSILON / 2, None, drift)
+        values, drift = np.stack(np.broadcast_arrays(ours.values, theirs.values)), max(ours.drift, theirs.drift)
+        exponents = np.stack([np.broadcast_to(each.exponents, values.shape[1:]) for each in (ours, theirs)])
+        if ours.radii is None and theirs.radii is None:
+            return Floats(values, exponents, max(ours.error, theirs.error), None, drift).summed(0)
+        return Floats(
+            values, exponents, 0, np.stack(np.broadcast_arrays(ours._spread(), theirs._spread())), drift
+        ).summed(0)
+
+    def summed(self, axis: int) -> "Floats":
+        """Return the sums along an axis. Their rounding is taken as `eps * sqrt(n)` of the terms, as if it were random."""
+        length = self.values.shape[axis]
+        rounding, drift = EPSILON * length**0.5 / 2, self.drift + math.log2(length)
+        if self.radii is None and not np.ndim(self.exponents):
+            return Floats(self.values.sum(axis), self.exponents, self.error + rounding, None, drift)
+        exponents = np.where(
+            self.values if self.radii is None else abs(self.values) + self.radii, self.exponents, _NONE
+        )
+        top = exponents.max(axis, keepdims=True)
+        units, top = np.exp2(exponents - top), top.squeeze(axis)
+        if self.radii is None:
+            return Floats((self.values * units).sum(axis), top, self.error + rounding).normalised()
+        radii = ((self._spread() + rounding * abs(self.values)) * units).sum(axis)
+        return Floats((self.values * units).sum(axis), top, 0, radii).normalised()
+
+    def numbers(self) -> Array:
+        """Return the array of balls."""
+        return np.asarray(_to_numbers(self.values, self._spread(), self.exponents), object)
+
+    def logs(self) -> Array:
+        """Return the signed logarithms."""
+        return signed_log(self.values) + self.exponents * math.log(2)  # type: ignore[no-any-return]
+
+
+def _number(value: float, radius: float, exponent: float) -> Number:
+    if not radius:
+        return binary_value(value) * fmpq(2) ** int(exponent) if value else fmpq(0)
+    return Ball.around(value, radius, int(exponent))
+
+
+_to_numbers = np.frompyfunc(_number, 3, 1)

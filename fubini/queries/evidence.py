@@ -1,0 +1,71 @@
+"""Observed values, from the words of a user to the solution that is conditioned on them."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy as np
+from flint import fmpq
+
+from fubini.compiler.prepare.extremes import name_of
+from fubini.compiler.prepare.whole import step_of
+from fubini.errors import FubiniError, MassError, ModelError
+from fubini.formats.model import Model
+from fubini.formats.places import excerpt
+from fubini.inference.solution import Solution
+from fubini.model.arithmetic import as_number, constant
+from fubini.model.cases import Category
+from fubini.model.comparisons import compare
+from fubini.model.logic import conjoin, truth
+from fubini.model.numbers import rational
+from fubini.model.terms import FALSE, TRUE, Boolean, Term, shared
+
+
+def observations(model: Model, values: Mapping[str, Any] | None) -> dict[Term, Term]:
+    """Return the value of each variable or expression as a constant."""
+    if not isinstance(values, Mapping | None):
+        raise FubiniError(f"values must be a dict from names to values, not {values!r:.60}")
+    return dict([_observation(model, name, value) for name, value in (values or {}).items()])
+
+
+def _observation(model: Model, name: str, value: Any) -> tuple[Term, Term]:
+    if not isinstance(name, str):
+        raise ModelError(f"expected the name of a variable, not {name!r:.60}")
+    if isinstance(term := model.value(name), Category):
+        if not isinstance(value, str) or value not in term.labels:
+            raise ModelError(
+                f"{name!r} is one of {excerpt(', '.join(map(repr, term.labels)), 200)}, so it cannot be {value!r:.60}"
+            )
+        return term.code, shared(constant(term.labels.index(value)))
+    if term.is_formula and np.isscalar(value) and value in (0, 1):
+        return term, truth(bool(value))
+    if term.is_formula or isinstance(value, bool | np.bool_):
+        raise ModelError(f"{name!r} is a {'Boolean' if term.is_formula else 'real'}, so it cannot be {value!r:.60}")
+    if term.degree > 1:
+        raise ModelError(f"{name!r} is not piecewise linear, so its value cannot be observed")
+    return term, shared(constant(rational(value)))
+
+
+def conditioned(solution: Solution, evidence: Term, values: Mapping[Term, Term]) -> Solution:
+    """Return the solution given a formula and some values. Where a value has a probability, only that case is left."""
+    model, observed, _, slices = solution.task
+    direct, others = {}, []
+    for term, value in values.items():
+        name = term.name if type(term) is Boolean else name_of(term) or ""
+        if observed.get(name, value) is not value:
+            raise MassError(f"the evidence has probability zero: {name!r} was observed with another value")
+        is_free = name in model.variables and (model.over is None or name in model.over or name not in model.reals)
+        if term.is_formula or (
+            is_free and not slices and (name not in model.integers or cast(fmpq, as_number(value)).q == 1)
+        ):
+            direct[term] = value
+        elif step_of(term, model) is not None:
+            evidence = conjoin([evidence, compare(term, "==", value)])
+        else:
+            others.append((term, value))
+    if direct or evidence is not TRUE or not others:
+        solution = solution.condition(evidence, direct)
+    for term, value in others:
+        point = compare(term, "==", value)
+        has_mass = point is not FALSE and solution.masses([point])[0].number
+        solution = solution.condition(point, {}) if has_mass else solution.condition(TRUE, {term: value})
+    return solution
