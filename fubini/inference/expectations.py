@@ -1,7 +1,8 @@
 """Integrals of expressions, which unlike those of formulas may cancel to nearly nothing.
 
 An expression is integrated term by term, since a product of factors on single reals ties none of them. Terms cancel
-least when they are powers of the reals' distances from their means, so that is how they are written if need be.
+least when they are powers of the reals' distances from their means, or from the neighbours that they are tethered to,
+so that is how they are written if need be.
 """
 
 import contextlib
@@ -17,9 +18,10 @@ from fubini.compiler.prepare.measure import nonzero
 from fubini.errors import Imprecise, MassError
 from fubini.inference.draws import draw
 from fubini.inference.engine import Engine
+from fubini.inference.tethers import tethers
 from fubini.integration.functions import Ball, Number, centre, radius
 from fubini.integration.functions.balls import is_within, quotient
-from fubini.model.arithmetic import ZERO, add, linear, multiply, power, real
+from fubini.model.arithmetic import ZERO, add, constant, linear, multiply, power, real, subtract
 from fubini.model.evaluation import evaluate
 from fubini.model.functions import calls
 from fubini.model.logic import conjoin, ite, negate
@@ -81,6 +83,8 @@ def _integral(engine: Engine, weight: Term) -> Number:
         return cast(Number, number)
     if len(terms := _centred(engine, weight)) > 1:
         levels, compute = engine.combination(terms)
+        if (steps := _tethered(engine, weight)) and not levels.is_accurate(levels.roughly(compute)):
+            levels, compute = engine.combination(steps)
     allowed = functools.cache(lambda: _spread(engine, weight) * binary_value(levels.precision.error))
     for level, number in levels.attempts(compute):
         if levels.is_accurate(number):
@@ -102,10 +106,19 @@ def _is_one_integral(engine: Engine, weight: Term) -> bool:
 def _centred(engine: Engine, weight: Term) -> Terms:
     """Return a weight in the terms that cancel least."""
     if not _is_one_integral(engine, weight):
-        means = {name: _short_mean(engine, name) for name in variables(weight)[0]}
+        means = {name: constant(_short_mean(engine, name)) for name in variables(weight)[0]}
         if terms := _terms(weight, means) or _terms(weight, {}):
             return terms
     return [(fmpq(1), weight)]
+
+
+def _tethered(engine: Engine, weight: Term) -> Terms | None:
+    """Return a weight in the steps between its reals, if tight bands join some of them."""
+    reals, _ = variables(weight)
+    if not (lines := tethers(engine.root, engine.problem.box, reals)):
+        return None
+    means = {name: constant(_short_mean(engine, name)) for name in reals if name not in lines}
+    return _terms(weight, means | lines)
 
 
 def _short_mean(engine: Engine, name: str) -> fmpq:
@@ -115,7 +128,7 @@ def _short_mean(engine: Engine, name: str) -> fmpq:
     return low + (distance / unit).floor() * unit
 
 
-def _terms(weight: Term, origins: Mapping[str, fmpq]) -> Terms | None:
+def _terms(weight: Term, origins: Mapping[str, Term]) -> Terms | None:
     """Return a weight as a sum of c * [conditions] * prod((x - origin)**k), or None if the terms are too many."""
     conditions: dict[str, Term] = {}
     polynomial = expand(_with_indicators(weight, origins, conditions), _MAX_MONOMIALS)
@@ -123,15 +136,17 @@ def _terms(weight: Term, origins: Mapping[str, fmpq]) -> Terms | None:
         return None
     terms = []
     for monomial in polynomial.coefficients:
-        powers = [power(linear([(x, 1)], -origins.get(x, fmpq(0))), k) for x, k in monomial if x not in conditions]
+        powers = [power(subtract(real(x), origins.get(x, ZERO)), k) for x, k in monomial if x not in conditions]
         guard = conjoin([conditions[x] for x, _ in monomial if x in conditions])
         terms.append(shared(ite(guard, multiply(powers), ZERO)) if powers else guard)
     return list(zip(polynomial.coefficients.values(), terms))
 
 
-def _with_indicators(weight: Term, origins: Mapping[str, fmpq], conditions: dict[str, Term]) -> Term:
+def _with_indicators(weight: Term, origins: Mapping[str, Term], conditions: dict[str, Term]) -> Term:
     """Return a weight as a polynomial in the distances from some origins, and in a new real for each condition."""
-    moved = {name: linear([(name, 1)], origin) for name, origin in origins.items()}
+    moved: dict[str, Term] = {}
+    for name, origin in origins.items():  # which may be a line in an earlier real
+        moved[name] = add([real(name), *substitute([origin], moved)])
 
     def case(condition: Term, value: Term) -> Term:
         conditions[name := f"\0{len(conditions)}"] = condition
