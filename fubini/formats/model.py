@@ -26,6 +26,7 @@ from fubini.model.printing import show
 from fubini.model.specification import Bounds, Specification
 from fubini.model.terms import FALSE, Term, shared
 from fubini.model.variables import declare
+from fubini.runtime.collector import Building
 from fubini.runtime.files import FilePath
 
 
@@ -223,7 +224,8 @@ def read(path: FilePath, over: Iterable[str] | None = None, *, bounds: Mapping[s
     Raises:
         ModelError: If the file cannot be read or is not a valid model. The message gives the place in the file.
     """
-    model = Model.of(read_model(path))
+    with Building():
+        model = Model.of(read_model(path))
     model.over = model._integrated(model.over if over is None else over)
     return model if bounds is None else model._within(bounds)
 

@@ -9,6 +9,7 @@ from fubini.errors import BudgetError, FubiniError
 from fubini.runtime.advice import advice
 from fubini.runtime.blocks import Lock
 from fubini.runtime.budget import DEFAULT_MEMORY, Budget, Progress, tick
+from fubini.runtime.collector import defer_full_collections
 from fubini.runtime.progress import TerminalProgress
 from fubini.runtime.workers import Executor, on_executor
 
@@ -64,6 +65,7 @@ class _Call(Budget):
     def __enter__(self) -> Self:
         if not self.outer:
             super().__enter__()
+            defer_full_collections(self)
         try:
             if self.lock:
                 self.lock.take(self, tick)
