@@ -1,5 +1,6 @@
 """Interval propagation: bounds that follow from one formula at a time."""
 
+import functools
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -36,6 +37,7 @@ class Propagator:
             for name in names:
                 self.mentions[name].append(index)
         self._updates = Counter[Direction]()
+        self._cases = functools.cache(_cases)  # a formula is visited for each new limit, and unfolding it is slow
 
     def propagate(self, indices: Iterable[int]) -> bool:
         """Update the limits, starting from these formulas. Return False if the formulas turn out to have no measure."""
@@ -58,12 +60,14 @@ class Propagator:
     def _implied(self, formula: Term) -> Limits | None:
         """Return the limits that a formula implies, or None if it has no measure."""
         implied: dict[Signed, Limits | None] = {}
-        for term, holds in postorder([(formula, True)], lambda s: [part for case in _cases(*s) for part in case]):
+        for term, holds in postorder([(formula, True)], lambda s: [part for case in self._cases(*s) for part in case]):
             tick()
             if type(term) is Atom:
                 implied[term, holds] = self._implied_by_atom(term, holds)
             else:
-                implied[term, holds] = _hull([_meet([implied[part] for part in case]) for case in _cases(term, holds)])
+                implied[term, holds] = _hull(
+                    [_meet([implied[part] for part in case]) for case in self._cases(term, holds)]
+                )
         return implied[formula, True]
 
     def _implied_by_atom(self, atom: Atom, holds: bool) -> Limits | None:
