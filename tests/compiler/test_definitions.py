@@ -6,6 +6,7 @@ from fractions import Fraction
 import pytest
 from flint import fmpq
 
+from fubini.compiler.prepare.equalities import removed_case
 from fubini.compiler.prepare.problem import prepare
 from fubini.errors import ModelError
 from fubini.formats.model import Model
@@ -159,18 +160,22 @@ def test_a_long_chain_in_reverse():
         ("x == y and x <= y", 1, ["x", "y"]),
         (True, "1 if x == y else 0", ["x", "y"]),
         ("x == y or x < y", 1, []),
+        ("x == y or x < 0.5", 1, ["x", "y"]),
+        ("x == 0.25 or x == 0.5", 1, ["x"]),
+        ("(x == 0) if not b else (0 <= x <= 1)", 1, ["x"]),
         ("x == y and x < y", 1, []),
         ("x == y + 5", 1, []),
         ("x <= y and y <= x", 1, []),
-        ("x == 0.5", 1, []),
+        ("x == 0.5", 1, ["x"]),
+        ("x < 0.5 or x == 0.5", 1, []),
         ("x == y", 0, []),
         ("x != y", "x", []),
     ],
 )
 def test_flattening_equalities(support, weight, expected):
-    assert sorted(flattening_equalities(Model(support, weight, bounds=SQUARE))) == expected
+    assert sorted(removed_case(Model(support, weight, bounds=SQUARE))) == expected
 
 
 def test_flattening_after_substitution():
-    assert flattening_equalities(model_of("h == x and h == y")) == ["x", "y"]
-    assert flattening_equalities(model_of("h == x and h > 1")) == []
+    assert removed_case(model_of("h == x and h == y")) == ["x", "y"]
+    assert removed_case(model_of("h == x and h > 1")) == []

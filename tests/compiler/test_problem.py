@@ -88,7 +88,7 @@ def test_observations_reach_definitions():
 
 @pytest.mark.parametrize(
     ("values", "message"),
-    [({"h": HALF}, "as a formula"), ({"q": HALF}, "no such"), ({"x": TRUE}, "a number"), ({"b": HALF}, "True or")],
+    [({"q": HALF}, "no such"), ({"x": TRUE}, "a number"), ({"b": HALF}, "True or")],
 )
 def test_bad_observations(values, message):
     with pytest.raises(ModelError, match=message):

@@ -17,10 +17,10 @@ X = names(N)
 
 
 def wide_simplex(origin=0, weight="1", **more):
-    """The simplex of N reals. Two planes that are spelt as a choice cut it in parts, so that no circuit sees that."""
+    """The simplex of N reals. Some planes that are spelt as a choice cut it in parts, so that no circuit sees that."""
     u = [f"({x} - {origin})" for x in X]
-    planes = [" + ".join(f"{(i * k) % 7 - 3.1} * {x}" for i, x in enumerate(u)) + " <= 0" for k in (2, 3)]
-    same = f"(1 if ({planes[0]}) ^ ({planes[1]}) else (1 + {u[1]}) * (1 - {u[1]}) + {u[1]}**2)"
+    planes = [" + ".join(f"{(i * k) % 17 - 8.1} * {x}" for i, x in enumerate(u)) + " <= 0" for k in range(2, 10)]
+    same = f"(1 if ({') ^ ('.join(planes)}) else (1 + {u[1]}) * (1 - {u[1]}) + {u[1]}**2)"
     return fubini.Model(f"{' + '.join(u)} <= 1", f"{same} * {weight}", bounds=cube(X, origin, origin + 1), **more)
 
 
@@ -86,14 +86,15 @@ def test_samples(simplex):
 
 
 def test_one_circuit_answers_some_queries_each_way(slowest):
-    easy, hard = slowest.probabilities(["x0 <= 0.3", "top + x0 * 0.001 <= 2 and top <= 0.99"])
-    assert (slowest.method, easy.method, easy) == ("exact", "exact", 0.3) and holds(hard, 0.99**40)
-    assert holds(slowest.expectation("top"), 40 / 41) and slowest.expectation("top").method == "sampling"
+    zigzags = [" + ".join(f"abs(x{i} - x{(i + 7) % 20 + i // 20 * 20})" for i in range(k, k + 20)) for k in (0, 20)]
+    easy, hard = slowest.probabilities(["x0 <= 0.3", " < ".join(zigzags)])
+    assert (slowest.method, easy.method, easy, hard.method) == ("exact", "exact", 0.3, "sampling") and holds(hard, 0.5)
+    assert slowest.expectation("top") == pytest.approx(40 / 41) and slowest.expectation("top").method == "exact"
 
 
 def test_a_defined_real_with_a_point_mass(slowest):
     late = slowest.marginal("late")
-    assert holds(late.cdf(0), 0.97**40) and late.quantile(0.2) == 0 and not late.is_continuous
+    assert late.cdf(0) == pytest.approx(0.97**40) and late.quantile(0.2) == 0 and not late.is_continuous
     with pytest.raises(fubini.FubiniError, match="no density"):
         late.pdf(0.01)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fubini
-from fubini import FubiniError, MassError, Model, ModelError
+from fubini import FubiniError, MassError, Model
 from fubini.compiler.search import Search
 from fubini.runtime.settings import Settings
 from tests import oracle
@@ -111,8 +111,7 @@ def test_a_relu_network_keeps_strictness(exact):
     assert agrees(circuit.moments(["h", "g"], 2)[2, 0], Fraction(1, 3), exact)
     assert agrees(circuit.condition("h == 0").probability("x < 0"), Fraction(3, 4), exact)
     assert agrees(circuit.condition(values={"x": 0.5}).probability("h == 0"), Fraction(1, 4), exact)
-    with pytest.raises(ModelError, match="defined"):
-        circuit.condition(values={"h": 0})
+    assert agrees(circuit.condition(values={"h": 0}).probability("x < 0"), Fraction(3, 4), exact)
 
 
 @both_modes
@@ -164,7 +163,7 @@ def test_bad_arguments_are_errors():
     calls = {
         circuit.probability: ["x", None, "x <", "x * y < 1"],
         circuit.probabilities: ["b", 3],
-        circuit.expectation: ["b", "1 / x"],
+        circuit.expectation: ["1 / x"],
         circuit.marginal: [3, ["x"]],
         circuit.condition: [3],
         circuit.sample: [-1, 2.5, 10**13],

@@ -34,7 +34,7 @@ CLOSED_FORMS = {
     "nearly cancelling": (Model("x + y + z <= 1", "x - y + 1e-30", bounds=cube("xyz")), Fraction(1, 6 * 10**30)),
     "unsatisfiable": (Model("x < 0 and x > 1"), 0),
     "flat": (Model("x <= y and y <= x", bounds=cube("xy")), 0),
-    "a null set more": (Model("x == y or x < 0.5", bounds=cube("xy")), Fraction(1, 2)),
+    "a null set more": (Model("(x == y and x < 0.5) or x < 0.5", bounds=cube("xy")), Fraction(1, 2)),
     "a null set less": (Model("x != y", bounds=cube("xy")), 1),
     "distance": (Model(True, "x - y if x > y else y - x", bounds=cube("xy")), Fraction(1, 3)),
     "Beta": (Model(True, "x**40 * (1 - x)**60", bounds=cube("x")), Fraction(1, 101 * math.comb(100, 40))),

@@ -126,7 +126,7 @@ def test_truncated_and_corrupted_files(saved):
 
 
 def test_newer_missing_and_foreign_files(saved):
-    saved.write_bytes(saved.read_bytes().replace(b"circuit 2", b"circuit 12"))
+    saved.write_bytes(saved.read_bytes().replace(b"circuit 3", b"circuit 12"))
     WORKED_EXAMPLE.save(saved.with_suffix(".json"))
     for path, complaint in [
         (saved, "version 12, which is newer"),
