@@ -208,8 +208,11 @@ def cuboid(names: Iterable[str], box: Box) -> Polytope:
 
 
 def few_vertices(dimension: int, planes: int) -> int:
-    """Return up to how many true vertices are quicker to find than those of a box that is cut by so many planes."""
-    return max(2**dimension // 4, 4 * planes)
+    """Return up to how many true vertices are quicker to find than those of a box that is cut by so many planes.
+
+    On the way to a hull of a few points there are several vertices to a plane, and more in higher dimensions.
+    """
+    return int(max(2**dimension // 4, (4 if dimension < 6 else 16) * planes))
 
 
 def enumerated(
