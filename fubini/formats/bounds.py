@@ -9,6 +9,7 @@ from fubini.errors import ModelError
 from fubini.model.arithmetic import constant
 from fubini.model.numbers import rational
 from fubini.model.printing import show
+from fubini.model.terms import Atom
 
 Range: TypeAlias = tuple[fmpq | None, fmpq | None]
 
@@ -36,6 +37,17 @@ def whole_interval(name: str, ends: Range) -> Range:
     if low is not None and high is not None and low > high:
         raise ModelError(f"no whole number lies within the bounds of the integer {name!r}")
     return low, high
+
+
+def literal_range(atom: Atom, holds: bool, *, is_whole: bool) -> Range:
+    """Return the bounds that an atom on one variable gives it, or that its negation does."""
+    below = above = atom.bound
+    if is_whole:
+        below = fmpq(atom.bound.ceil() - 1 if atom.relation == "<" else atom.bound.floor())
+        above = below + 1
+    if atom.relation == "==":
+        return (below, below) if holds and is_whole else (None, None)
+    return (None, below) if holds else (above, None)
 
 
 def intersection(first: Range, second: Range) -> Range:

@@ -10,7 +10,7 @@ from functools import reduce
 from flint import fmpq
 
 from fubini.errors import ModelError
-from fubini.formats.bounds import Range, intersection
+from fubini.formats.bounds import intersection, literal_range
 from fubini.formats.operators import Operator
 from fubini.formats.programs import scalars
 from fubini.formats.programs.cases import by_cases
@@ -96,17 +96,7 @@ def narrowed(variables: Variables, support: Term, kinds: tuple[type, ...] = (Int
     result = dict(variables)
     for atom, holds in map(signed, factorize([support])):
         if type(atom) is Atom and len(atom.form) == 1 and type(variable := result[atom.form[0][0]]) in kinds:
-            low, high = intersection(variable, _range(atom, holds, type(variable) is Integer))  # type: ignore[arg-type]
+            low, high = intersection(variable, literal_range(atom, holds, is_whole=type(variable) is Integer))  # type: ignore[arg-type]
             if low is None or high is None or low <= high:
                 result[atom.form[0][0]] = (Integer if type(variable) is Integer else Real)(low, high)
     return result
-
-
-def _range(atom: Atom, holds: bool, is_whole: bool) -> Range:
-    below = above = atom.bound
-    if is_whole:
-        below = fmpq(atom.bound.ceil() - 1 if atom.relation == "<" else atom.bound.floor())
-        above = below + 1
-    if atom.relation == "==":
-        return (below, below) if holds and is_whole else (None, None)
-    return (None, below) if holds else (above, None)

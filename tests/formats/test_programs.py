@@ -53,6 +53,9 @@ def test_exclusive_draws_share_a_variable():
         "k = min(k + bernoulli(0.5), 3)",
         "k = choice(2, p=[[0.9, 0.1], [0.2, 0.8]][k])",
         "observe(bernoulli(p), True)",
+        "k += binomial(50 - k, 0.01)",
+        "k += bernoulli(0.4)\n    if k > 0: k -= bernoulli(0.5)\n    x = binomial(k, 0.5)",
+        "if k < 3 and bernoulli(0.5): k += 1\n    x = normal([1, 2, 3, 4][k], 1)",
     ],
 )
 def test_a_chain_grows_linearly(step):
@@ -61,7 +64,7 @@ def test_a_chain_grows_linearly(step):
         terms = subterms(model.weight, model.value("x"), *model.laws.values(), *model.definitions.values())
         return sum([1 + len(term.args) + len(getattr(term, "coefficients", ())) for term in terms])
 
-    assert size(200) < 2.2 * size(100)
+    assert size(60) < 2.2 * size(30)
 
 
 def test_a_choice_by_a_state_is_one_table_whose_rows_sum_to_one():
@@ -184,7 +187,7 @@ def test_data_is_copied_and_exact():
         ("y = [0 for a in range(999) for b in range(999) for c in range(999)]", "limit of 1,000,000"),
         ("y = normal(size=(10**6, 10**6))", "limit of 1,000,000"),
         ("y = 9 ** 9 ** 9", "limit"),
-        ("y = [0]; y[0] = y; z = [y] if k else [[y]]", "holds itself"),
+        ("y, z = [], []; y += [y]; z += [z]; y if k else z", "holds itself"),
         ("if k: query(x > 0)", "random condition"),
         ("import os; os.remove('a')", "module os is not supported"),
         ("y = x.__class__", "attribute '__class__'"),

@@ -2,14 +2,17 @@
 
 import ast
 import inspect
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 
 from fubini.errors import ModelError
-from fubini.formats.programs import draws, library, scalars
+from fubini.formats.programs import draws, library, reductions, scalars
 from fubini.formats.programs.arrays import as_array, each, elements, operate
-from fubini.formats.programs.expressions import Expressions, as_dict, done
+from fubini.formats.programs.choices import Lookup
+from fubini.formats.programs.expressions import Expressions, as_dict
 from fubini.formats.programs.indexing import first_best, usable
+from fubini.formats.programs.machine import done
 from fubini.formats.programs.merging import key_of
 from fubini.formats.programs.methods import METHODS, attribute
 from fubini.formats.programs.predictions import predicted
@@ -57,9 +60,9 @@ class Calls(Expressions):
         self._locals: dict[ast.AST, Frame] = {}
         record.journal.roots = lambda: [self.names, self.frames, *[frames for _, _, frames in self.callers]]
 
+    @abstractmethod
     def block(self, statements: list[ast.stmt]) -> Recursion[None]:
         """Run some statements."""
-        raise NotImplementedError
 
     def _call(self, node: ast.Call) -> Recursion[Value]:
         (function,) = yield self.evaluate_all([node.func])
@@ -69,23 +72,30 @@ class Calls(Expressions):
         if name == "observe" and len(node.args) == 2 and not node.keywords:
             self.record.require_open(name)
             return (yield self._observe(node.args[0], (yield self.evaluate(node.args[1]))))
-        args, keywords = yield self._arguments(node)
+        args, keywords = yield self._arguments(node, name)
         if name == "query" and len(args) == 1 and not keywords:
             return self._query(args[0], node.args[0])
         if name in draws.DRAWS:
             self.record.bare_name = self.bare[1] if node is self.bare[0] else None
         return (yield self.apply(function, args, keywords))
 
-    def _arguments(self, node: ast.Call) -> Recursion[tuple[list[Value], Frame]]:
+    def _arguments(self, node: ast.Call, name: str | None) -> Recursion[tuple[list[Value], Frame]]:
         args, keywords = (yield self.evaluate_all(node.args)), dict[str, Value]()
         if Maybe in map(type, args):
             raise ModelError("a list of random length cannot be unpacked")
         for keyword in node.keywords:
-            value = yield self.evaluate(keyword.value)
+            value = yield (self._lookup if (name, keyword.arg) == ("choice", "p") else self.evaluate)(keyword.value)
             if keyword.arg is None and (type(value) is not dict or any(type(key) is not str for key in value)):
                 raise mismatch("a dict of names after **", value)
             keywords.update({keyword.arg: value} if keyword.arg else value)
         return args, keywords
+
+    def _lookup(self, node: ast.expr) -> Recursion[Value]:
+        keys: list[ast.expr] = []
+        while type(node) is ast.Subscript:
+            keys, node = [node.slice, *keys], node.value
+        container, *values = yield self.evaluate_all([node, *keys])
+        return Lookup(container, values) if keys else container
 
     def apply(self, function: Value, args: list[Value], keywords: Frame) -> Recursion[Value]:
         """Return the result of a call."""
@@ -140,7 +150,7 @@ class Calls(Expressions):
             condition = scalars.condition(self.record, (yield self.evaluate(node.test)))
             yield self.either(condition, self._observe(node.body, value), self._observe(node.orelse, value))
         elif name := self._distribution(node):
-            draws.observe_draw(self.record, name, *(yield self._arguments(node)), value)  # type: ignore[arg-type, call-arg]
+            draws.observe_draw(self.record, name, *(yield self._arguments(node, name)), value)  # type: ignore[arg-type, call-arg]
         elif (
             type(node) is ast.BinOp
             and type(node.op) is ast.Add
@@ -210,7 +220,7 @@ class Calls(Expressions):
         items = elements(args[0]) if len(args) == 1 and not is_numeric(args[0]) else list(args)
         self.record.spend(len(items))
         if key is None:
-            return library.extreme(self.record, items, is_max=is_max, default=default)
+            return reductions.extreme(self.record, items, is_max=is_max, default=default)
         return first_best(self.record, (yield self._call_map(key, items)), items, ">" if is_max else "<")
 
     def _call_max(self, *args: Value, key: Value = None, default: Value = None) -> Recursion[Value]:
@@ -224,7 +234,7 @@ class Calls(Expressions):
         if type(reverse) is not bool:
             raise mismatch("reverse to be True or False", reverse)
         if key is None and all(map(is_numeric, items)):
-            return library.ordered(self.record, items)[:: -1 if reverse else 1]
+            return reductions.ordered(self.record, items)[:: -1 if reverse else 1]
         keys = list(map(key_of, items if key is None else (yield self._call_map(key, items))))
         try:
             if not any(key is None for key in keys):

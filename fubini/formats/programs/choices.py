@@ -2,6 +2,9 @@
 
 import itertools
 import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial, reduce
 from typing import NamedTuple
 
 from flint import fmpq
@@ -12,35 +15,45 @@ from fubini.formats.programs import scalars
 from fubini.formats.programs.arrays import elements
 from fubini.formats.programs.cases import by_cases, stepped
 from fubini.formats.programs.distributions import probability
+from fubini.formats.programs.indexing import item
 from fubini.formats.programs.record import Record
-from fubini.formats.programs.values import NOUGHT, UNIT, Maybe, Value, as_term, as_whole, describe, known
-from fubini.model.arithmetic import ONE, ZERO, add, as_number, constant, real, subtract
+from fubini.formats.programs.values import NOUGHT, UNIT, Maybe, Value, as_term, as_whole, describe, known, terms_within
+from fubini.model.arithmetic import ONE, ZERO, add, constant, real, subtract
 from fubini.model.cases import Category
-from fubini.model.distributions import CATEGORICAL, INTEGERS
+from fubini.model.distributions import CATEGORICAL, INTEGERS, lowered
 from fubini.model.functions import table
 from fubini.model.logic import ite
 from fubini.model.polynomials import expand
 from fubini.model.rewriting import substitute
-from fubini.model.terms import Atom, Ite, Polynomial, Term, variables
+from fubini.model.terms import FALSE, Atom, Ite, Polynomial, Term, variables
 from fubini.model.variables import Integer
 
-SLACK = fmpq(1, 10**6)  # by which probabilities may miss a sum of one; NumPy allows single precision more than this
-_MAX_ENTRIES = 20_000  # of a table
+SLACK = fmpq(1, 10**6)  # by which probabilities may miss a sum of one: those in single precision do
+_MAX_ENTRIES = 200_000  # of a table
 _MAX_PARENTS = 4
+
+_Point = dict[str, int]
+
+
+class Lookup(NamedTuple):
+    """`container[keys[0]][keys[1]]...`, put off so that a table need not be made of choices among its rows."""
+
+    container: Value
+    keys: list[Value]
 
 
 class Choice(NamedTuple):
-    """Some options, and the law of the position among them."""
+    """Some options, and the probability of a position among them."""
 
     options: list[Value]
-    chances: list[Term] | None
+    law: Callable[[Term], Term]
 
     def draw(self, record: Record) -> Value:
         """Return a new draw."""
         count = len(self.options)
         if count == 1:
             return self.options[0]
-        position = record.draw(count, (NOUGHT, fmpq(count - 1)), lambda x: self._law(record, x), "choice")
+        position = record.draw(count, (NOUGHT, fmpq(count - 1)), self.law, "choice")
         kinds = set(map(type, self.options))
         if kinds == {fmpq} or (kinds == {str} and len(set(self.options)) == count):
             value = selected(position, self.options)
@@ -51,41 +64,8 @@ class Choice(NamedTuple):
 
     def likelihood(self, record: Record, value: Value) -> Term:
         """Return the probability of an observed value."""
-        chances = self.chances or [constant(fmpq(1, len(self.options)))] * len(self.options)
-        matches = [scalars.relation(record, value, "==", option) for option in self.options]
-        return add([ite(match, chance, ZERO) for match, chance in zip(matches, chances)])
-
-    def _law(self, record: Record, position: Term) -> Term:
-        count = len(self.options)
-        if self.chances is None and count > _MAX_ENTRIES:
-            return INTEGERS(position, constant(count))
-        chances = self.chances or [constant(fmpq(1, count))] * count
-        parents, booleans = variables(*chances)
-        if booleans or len(parents) > _MAX_PARENTS or not all(_can_index(record, name) for name in parents):
-            return CATEGORICAL(position, *chances)
-        ranges = [range(int(record.box[name][0]), int(record.box[name][1]) + 1) for name in parents]
-        if parents and count * math.prod(map(len, ranges)) > _MAX_ENTRIES:
-            return CATEGORICAL(position, *chances)
-        points = [dict(zip(parents, point)) for point in itertools.product(*ranges)]
-        entries = [_value_at(chance, point) for chance in chances for point in points]
-        shape = (count, *map(len, ranges))
-        key = shape, *[(entry.p, entry.q) for entry in entries]
-        if key not in record.tables:
-            record.tables[key] = table(entries, shape)
-        return record.tables[key](position, *[subtract(real(x), constant(r.start)) for x, r in zip(parents, ranges)])
-
-
-def _can_index(record: Record, name: str) -> bool:
-    low, high = record.box[name]
-    return type(record.variables.get(name)) is Integer and high - low < _MAX_ENTRIES and record.is_settled(name)
-
-
-def _value_at(term: Term, point: dict[str, int]) -> fmpq:
-    while type(term) is Ite and type(atom := term.args[0]) is Atom and atom.relation == "<=":
-        term = term.args[1 if sum([a * point[name] for name, a in atom.form]) <= atom.bound else 2]
-    if (number := as_number(term)) is not None:
-        return number
-    return known(substitute([term], {name: constant(value) for name, value in point.items()})[0])  # type: ignore[no-any-return]
+        matches = enumerate([scalars.relation(record, value, "==", option) for option in self.options])
+        return add([ite(match, lowered(self.law(constant(k))), ZERO) for k, match in matches if match is not FALSE])
 
 
 def choice(record: Record, a: Value, p: Value = None) -> Choice:
@@ -93,17 +73,71 @@ def choice(record: Record, a: Value, p: Value = None) -> Choice:
     if type(a) is fmpq:
         record.spend(max(as_whole(a, "the number of options"), 0))
     options = list(map(fmpq, range(int(a)))) if type(a) is fmpq else elements(a)
-    record.spend(len(options) // 10)
+    record.spend((count := len(options)) // 10)
     if not options or Maybe in map(type, options):
         raise ModelError("choice needs at least one option, and their number must be known beforehand")
-    if p is None:
-        return Choice(options, None)
-    chances = list(map(as_term, elements(p)))
-    if len(chances) != len(options):
-        raise ModelError(f"choice has {len(options)} options but {len(chances)} probabilities")
+    if p is None and count > _MAX_ENTRIES // 100:
+        return Choice(options, lambda position: INTEGERS(position, constant(count)))
+    if type(p) is Lookup:
+        with suppress(ModelError):  # for a row that may never be reached, which the general way below finds out
+            if law := _tabulated(record, count, terms_within(p.keys), partial(_looked_up, record, p, count)):
+                return Choice(options, law)
+        p = reduce(partial(item, record), p.keys, p.container)
+    chances = list(map(as_term, [fmpq(1, count)] * count if p is None else _entries(p, count)))
     if any(record.kind(chance).is_continuous for chance in chances):
-        return Choice(options, _continuous(record, chances))
-    return Choice(options, list(map(as_term, by_cases(record, chances, _normalised, "the p of choice"))))
+        chances = _continuous(record, chances)
+    else:
+        chances = list(map(as_term, by_cases(record, chances, _normalised, "the p of choice")))
+        if law := _tabulated(record, count, chances, lambda point: [_at(point, chance) for chance in chances]):
+            return Choice(options, law)
+    return Choice(options, lambda position: CATEGORICAL(position, *chances))
+
+
+def _entries(p: Value, count: int) -> list[Value]:
+    if len(entries := elements(p)) != count:
+        raise ModelError(f"choice has {count} options but {len(entries)} probabilities")
+    return entries
+
+
+def _looked_up(record: Record, p: Lookup, count: int, point: _Point) -> list[fmpq]:
+    row = _entries(reduce(partial(item, record), [_at(point, key) for key in p.keys], p.container), count)
+    if set(map(type, row)) != {fmpq}:
+        raise ModelError("the row is random")
+    return _normalised(*row)
+
+
+def _tabulated(
+    record: Record, count: int, terms: Sequence[Term], row_at: Callable[[_Point], list[fmpq]]
+) -> Callable[[Term], Term] | None:
+    """Return a law as a table with a row for each setting of the variables in some terms, if those are few integers."""
+    parents, booleans = variables(*terms)
+    if booleans or len(parents) > _MAX_PARENTS:
+        return None
+    if not all(type(record.variables.get(name)) is Integer and record.is_settled(name) for name in parents):
+        return None
+    if count * math.prod([record.box[name][1] - record.box[name][0] + 1 for name in parents]) > _MAX_ENTRIES:
+        return None
+    ranges = [range(int(record.box[name][0]), int(record.box[name][1]) + 1) for name in parents]
+    rows = [row_at(dict(zip(parents, point))) for point in itertools.product(*ranges)]
+    shape, entries = (count, *map(len, ranges)), [entry for column in zip(*rows) for entry in column]
+    record.spend(len(entries) // 20)
+    if (key := (shape, *map(str, entries))) not in record.tables:
+        record.tables[key] = table(entries, shape)
+    indices = [subtract(real(name), constant(values.start)) for name, values in zip(parents, ranges)]
+    return lambda position: record.tables[key](position, *indices)
+
+
+def _at(point: _Point, value: Value) -> Value:
+    """Return what a value is where its variables are known."""
+    if type(value) is Category:
+        return value.labels[int(_at(point, value.code))]
+    if not isinstance(value, Term):
+        return tuple([_at(point, part) for part in value]) if type(value) is tuple else value
+    while type(value) is Ite and type(atom := value.args[0]) is Atom and atom.relation == "<=":
+        value = value.args[1 if sum([a * point[name] for name, a in atom.form]) <= atom.bound else 2]
+    if type(value) is Polynomial:
+        return sum([c * math.prod([point[x] ** k for x, k in m]) for m, c in value.coefficients.items()], NOUGHT)
+    return known(substitute([value], {name: constant(number) for name, number in point.items()})[0])
 
 
 def _normalised(*chances: fmpq) -> list[fmpq]:

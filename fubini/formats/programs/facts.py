@@ -6,6 +6,7 @@ from flint import fmpq
 
 from fubini.errors import ModelError
 from fubini.formats.operators import extreme_of
+from fubini.formats.programs.narrowing import Narrowing, sum_range
 from fubini.geometry.smt import is_satisfiable
 from fubini.model import terms
 from fubini.model.arithmetic import constant, linear, real
@@ -19,6 +20,7 @@ from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
 MAX_STEPS = 1_000_000  # passes of loops, calls, and elements of lists and arrays
+_SHALLOW = 0, 4  # the depths of the first tries at a proof, which cost no more as a chain grows
 _MAX_LISTED = 64  # values of an integer that Z3, which takes it for a real, is given one by one
 
 
@@ -50,6 +52,7 @@ class Facts:
         self.box: terms.Box = {}
         self.kinds: dict[str, Kind] = {}
         self.steps = 0
+        self._proven: terms.Box = {}  # narrower than the box, but only where every law is positive
         self._ranges: dict[Term, Interval] = {}
         self._kinds: dict[Term, Kind] = {}
         self._names: dict[Term, frozenset[str]] = {}
@@ -71,8 +74,11 @@ class Facts:
     def add_definition(self, name: str, term: Term) -> None:
         """Note a name for an expression."""
         self.definitions[name] = term
-        self.box[name] = self.range(term)
-        self.kinds[name] = self.kind(term)._replace(is_stepped=False)
+        self.kinds[name] = kind = self.kind(term)._replace(is_stepped=False)
+        self.box[name] = self._narrowing().range(term, {}) if kind.is_whole and term.args else self.range(term)
+
+    def _narrowing(self) -> Narrowing:
+        return Narrowing(self.box, self.definitions, lambda name: self.kinds[name].is_whole, self.range)
 
     def forget_ranges(self) -> None:
         """Drop what was worked out from the box, which has changed."""
@@ -88,7 +94,7 @@ class Facts:
             if type(term) is Ite:
                 ranges[term] = _choice_range(term, parts)
             elif type(term) is terms.Add:
-                ranges[term] = _sum_range(parts)
+                ranges[term] = sum_range(parts)
             elif type(term) is terms.Mul:
                 names = {str(number): part for number, part in enumerate(parts)}
                 ranges[term] = wide_range(Polynomial({tuple([(name, 1) for name in names]): fmpq(1)}), names)
@@ -127,23 +133,31 @@ class Facts:
         if formula is TRUE and not self.path:
             return True
         stated = [formula, *self.path]
-        if not is_satisfiable(*stated, *self._about(stated, is_deep=False)):  # which costs no more as a chain grows
-            return False
+        for depth in _SHALLOW:
+            if not is_satisfiable(*stated, *self._about(stated, depth)):
+                if not self.path:  # the next step of a chain can then start from here
+                    names = [name for name in terms.variables(formula)[0] if name in self._proven]
+                    self._proven |= self._narrowing().bounds(negate(formula), {x: self._proven[x] for x in names})
+                return False
         stated += self.observed
-        return is_satisfiable(*stated, *self._about(stated, is_deep=True))
+        return is_satisfiable(*stated, *self._about(stated, len(self.box)))
 
-    def _about(self, formulas: list[Term], *, is_deep: bool) -> list[Term]:
-        """Return the bounds of the names in some formulas; if deep, with the definitions and supports behind them."""
-        facts: dict[str, Term] = {}
-
-        def below(term: Term) -> list[Term]:
-            names = [name for name in own_reals(term) if name not in facts]
-            facts.update({name: self._origin(name) if is_deep else TRUE for name in names})
-            return [*term.args, *[facts[name] for name in names]]
-
-        atoms = [term for term in postorder(formulas, below) if type(term) is terms.Atom]
-        gaps = [_gap(atom.form, int(atom.bound.floor())) for atom in atoms if self.kind(linear(atom.form)).is_whole]
-        return [*facts.values(), *gaps, *map(self._bounds, facts)]
+    def _about(self, formulas: list[Term], depth: int) -> list[Term]:
+        """Return the bounds of the names in some formulas, and to some depth their definitions and supports."""
+        names: dict[str, None] = {}
+        seen: set[Term] = set()
+        facts = []
+        for level in range(depth + 1):
+            parts = list(postorder(formulas, terms.arguments, seen))
+            seen.update(parts)
+            atoms = [part for part in parts if type(part) is terms.Atom and self.kind(linear(part.form)).is_whole]
+            new = {name: None for part in parts for name in own_reals(part) if name not in names}
+            names |= new
+            formulas = list(map(self._origin, new)) if level < depth else []
+            facts += [*formulas, *map(self._bounds, new), *[_gap(atom.form, int(atom.bound.floor())) for atom in atoms]]
+            if not formulas:
+                break
+        return facts
 
     def _origin(self, name: str) -> Term:
         if name in self.definitions:
@@ -151,7 +165,7 @@ class Facts:
         return _support(self.latest_laws[name]) if name in self.latest_laws else TRUE
 
     def _bounds(self, name: str) -> Term:
-        (low, high), is_whole = self.box[name], self.kinds[name].is_whole
+        (low, high), is_whole = self._proven.get(name, self.box[name]), self.kinds[name].is_whole
         signs = (
             (">", "<") if name in self.latest_laws and not is_whole else (">=", "<=")
         )  # a density has no mass at an end
@@ -188,14 +202,6 @@ def _are_opposite(first: Term, second: Term) -> bool:
     if type(first) is Polynomial and type(second) is Polynomial:
         return first.coefficients == {monomial: -c for monomial, c in second.coefficients.items()}
     return type(second) is terms.Mul and second.args == (terms.shared(constant(-1)), first)
-
-
-def _sum_range(parts: list[Interval]) -> Interval:
-    low, high = (sum(ends, fmpq(0)) for ends in zip(*parts))
-    return (
-        -INFINITE if any(is_infinite(part[0]) for part in parts) else low,
-        INFINITE if any(is_infinite(part[1]) for part in parts) else high,
-    )
 
 
 def _gap(form: terms.Form, below: int) -> Term:

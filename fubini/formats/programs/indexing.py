@@ -33,7 +33,7 @@ from fubini.model.cases import Category
 from fubini.model.logic import conjoin, disjoin, negate
 from fubini.model.terms import Term
 
-_WHOLE_SLICES = slice(None), slice(None, None, fmpq(-1))
+_WHOLE_SLICES = slice(None), slice(None, None, -1)
 
 
 def usable(record: Record, value: Value, what: str) -> Value:
@@ -117,7 +117,11 @@ def _known_item(record: Record, container: Value, key: Value) -> Value:
         return container[found]
     if type(key) is fmpq and record.journal.has_gaps(container):
         return _among_present(record, list(container), as_whole(key, "an index"))
-    if type(key) is slice and record.journal.has_gaps(container) and key not in _WHOLE_SLICES:
+    if (
+        type(key) is slice
+        and record.journal.has_gaps(container)
+        and _place(record, container, key) not in _WHOLE_SLICES
+    ):
         raise ModelError("a list of random length cannot be sliced")
     if type(key) in (tuple, bool) and record.journal.has_gaps(container):
         raise mismatch("a number as an index of a list of random length", key)

@@ -12,9 +12,10 @@ from fubini.errors import ModelError
 from fubini.formats.programs import arrays, scalars
 from fubini.formats.programs.arrays import along, as_array, as_shape, by_numpy, count, each, elements, filled
 from fubini.formats.programs.cases import by_cases, whole_values
-from fubini.formats.programs.indexing import first_best, numbered
+from fubini.formats.programs.indexing import numbered
 from fubini.formats.programs.merging import merge
 from fubini.formats.programs.record import Record
+from fubini.formats.programs.reductions import REDUCTIONS, all_of, any_of, ordered
 from fubini.formats.programs.values import (
     NOUGHT,
     SEQUENCES,
@@ -31,9 +32,9 @@ from fubini.formats.programs.values import (
     mismatch,
     split,
 )
-from fubini.model.logic import conjoin, disjoin, implies, negate
+from fubini.model.logic import implies, negate
 from fubini.model.numbers import parse_number, rational
-from fubini.model.terms import TRUE, Term
+from fubini.model.terms import Term
 
 CONSTANTS = {
     "pi": rational(math.pi),
@@ -103,70 +104,6 @@ def _sum(record: Record, *args: Value, start: Value = NOUGHT) -> Value:
     for item in items[1:]:
         start = arrays.operate(record, "+", start, item)
     return start
-
-
-def _all(record: Record, items: list[Value]) -> Value:
-    return known(conjoin([implies(here, scalars.condition(record, value)) for here, value in map(split, items)]))
-
-
-def _any(record: Record, items: list[Value]) -> Value:
-    return known(disjoin([conjoin([here, scalars.condition(record, value)]) for here, value in map(split, items)]))
-
-
-def extreme(record: Record, items: list[Value], *, is_max: bool, default: Value = None) -> Value:
-    """Return the greatest or the least of some elements, and the default where none exists."""
-    exists = disjoin([split(item)[0] for item in items])
-    if default is None and not record.holds(exists):
-        raise ModelError(f"{'max' if is_max else 'min'} is given a list that can be empty: pass default=")
-    if not items:
-        return default
-    if Maybe in map(type, items):
-        ends = [record.range(as_term(split(item)[1]))[0 if is_max else 1] for item in items]
-        neutral = (min if is_max else max)(ends)
-        if abs(neutral) > 2**1024:  # no number is beyond them all, so one of them stands in
-            neutral = split(items[0])[1]
-            for present, value in map(split, items[1:]):
-                neutral = merge(present, value, neutral)
-        items = filled(items, neutral)
-    result = scalars.extreme(record, items, is_max=is_max)
-    return result if default is None or exists is TRUE else merge(exists, result, default)
-
-
-def _mean(record: Record, items: list[Value]) -> Value:
-    return scalars.quotient(record, scalars.total(filled(items)), count(items))
-
-
-def _variance(record: Record, items: list[Value]) -> Value:
-    mean = scalars.negative(_mean(record, items))
-    squares = [maybe(here, scalars.power(record, scalars.total([x, mean]), fmpq(2))) for here, x in map(split, items)]
-    return _mean(record, squares)
-
-
-def _running(record: Record, items: list[Value], symbol: str) -> list[Value]:
-    results, last = [], NOUGHT if symbol == "+" else UNIT
-    for item, value in zip(items, filled(items, last)):
-        last = record.named(arrays.operate(record, symbol, last, value))
-        results.append(maybe(split(item)[0], last))
-    return results
-
-
-def ordered(record: Record, items: list[Value]) -> list[Value]:
-    """Return some numbers in rising order. Random ones pass through a network of minima and maxima."""
-    if all(type(item) is fmpq for item in items) or all(type(item) is str for item in items):
-        return sorted(items)
-    record.spend(10 * len(items) ** 2)
-    result: list[Value] = []
-    for item in items:
-        for place, other in enumerate(result):
-            result[place], item = (
-                record.named(scalars.extreme(record, [other, item], is_max=m)) for m in (False, True)
-            )
-        result.append(item)
-    return result
-
-
-def _median(record: Record, items: list[Value]) -> Value:
-    return _mean(record, ordered(record, items)[(len(items) - 1) // 2 : len(items) // 2 + 1])
 
 
 def _irrational(name: str, function: Callable[..., float]) -> Callable[..., Value]:
@@ -266,28 +203,6 @@ def _reduction(function: Callable[..., Value]) -> Callable[..., Value]:
     return lambda record, a, axis=None: along(record, partial(function, record), a, axis)
 
 
-def _places(items: list[Value]) -> list[Value]:
-    return list(map(fmpq, range(len(items))))
-
-
-REDUCTIONS: dict[str, Callable[..., Value]] = {
-    "sum": lambda record, items: scalars.total(filled(items)),
-    "prod": lambda record, items: scalars.product(filled(items, UNIT)),
-    "mean": _mean,
-    "var": _variance,
-    "std": lambda record, items: scalars.power(record, _variance(record, items), fmpq(1, 2)),
-    "median": _median,
-    "max": partial(extreme, is_max=True),
-    "min": partial(extreme, is_max=False),
-    "argmax": lambda record, items: first_best(record, items, _places(items), ">"),
-    "argmin": lambda record, items: first_best(record, items, _places(items), "<"),
-    "all": _all,
-    "any": _any,
-    "count_nonzero": lambda record, items: scalars.total([_any(record, [item]) for item in items]),
-    "cumsum": partial(_running, symbol="+"),
-    "cumprod": partial(_running, symbol="*"),
-}
-
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "range": _range,
     "len": _length,
@@ -298,8 +213,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "tuple": lambda record, x=(): tuple(elements(x)),
     "sum": _sum,
     "prod": lambda record, *args: scalars.product(filled(_operands(record, args), UNIT)),
-    "all": lambda record, *args: _all(record, _operands(record, args)),
-    "any": lambda record, *args: _any(record, _operands(record, args)),
+    "all": lambda record, *args: all_of(record, _operands(record, args)),
+    "any": lambda record, *args: any_of(record, _operands(record, args)),
     "implies": lambda record, a, b: known(implies(scalars.condition(record, a), scalars.condition(record, b))),
     "abs": _elementwise(scalars.absolute),
     "pow": _pairwise(scalars.power),
@@ -320,7 +235,9 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
         record, lambda xs: [arrays.operate(record, "-", b, a) for a, b in pairwise(xs)], a, -UNIT
     ),
     "np.array": lambda record, object, dtype=None: converted(record, object, dtype),
-    "np.asarray": lambda record, a, dtype=None: as_array(record, a) if dtype is None else converted(record, a, dtype),
+    "np.asarray": lambda record, a, dtype=None: (
+        a if type(a) is np.ndarray and dtype is None else converted(record, a, dtype)
+    ),
     "np.zeros": lambda record, shape, dtype=None: _full(record, shape, NOUGHT, dtype),
     "np.ones": lambda record, shape, dtype=None: _full(record, shape, UNIT, dtype),
     "np.full": _full,
@@ -334,7 +251,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "np.concatenate": _concatenate,
     "np.append": lambda record, arr, values: _concatenate(record, [arr, values], None),
     "np.dot": arrays.dot,
-    "np.transpose": lambda record, a: as_array(record, a).T,
+    "np.transpose": lambda record, a: as_array(record, a).T if type(a) in SEQUENCES else a,
     "np.maximum": _pairwise(lambda record, *pair: scalars.extreme(record, pair, is_max=True)),
     "np.minimum": _pairwise(lambda record, *pair: scalars.extreme(record, pair, is_max=False)),
     "np.clip": _clip,
@@ -343,8 +260,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     ),
     "np.sign": _elementwise(_sign),
     "np.square": _elementwise(lambda record, x: scalars.power(record, x, fmpq(2))),
-    "np.logical_and": _pairwise(lambda record, *pair: _all(record, list(pair))),
-    "np.logical_or": _pairwise(lambda record, *pair: _any(record, list(pair))),
+    "np.logical_and": _pairwise(lambda record, *pair: all_of(record, list(pair))),
+    "np.logical_or": _pairwise(lambda record, *pair: any_of(record, list(pair))),
     "np.logical_not": _elementwise(lambda record, x: known(negate(scalars.condition(record, x)))),
     "print": lambda record, *args, **keywords: None,
     "seed": lambda record, seed=None: None,

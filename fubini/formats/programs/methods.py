@@ -10,9 +10,10 @@ from fubini.formats.programs import scalars
 from fubini.formats.programs.arrays import by_numpy, count, elements
 from fubini.formats.programs.draws import DRAWS
 from fubini.formats.programs.indexing import dict_key, item, over_keys
-from fubini.formats.programs.library import CONSTANTS, FUNCTIONS, REDUCTIONS, SYNONYMS, converted
+from fubini.formats.programs.library import CONSTANTS, FUNCTIONS, SYNONYMS, converted
 from fubini.formats.programs.merging import merge
 from fubini.formats.programs.record import Record
+from fubini.formats.programs.reductions import REDUCTIONS
 from fubini.formats.programs.values import (
     ABSENT,
     UNIT,

@@ -12,8 +12,8 @@ from fubini.errors import ModelError
 from fubini.formats.programs import scalars
 from fubini.formats.programs.arrays import elements, operate
 from fubini.formats.programs.calls import RETURNED, Calls
-from fubini.formats.programs.expressions import done
 from fubini.formats.programs.indexing import item, possible_keys, store
+from fubini.formats.programs.machine import done
 from fubini.formats.programs.merging import merge
 from fubini.formats.programs.methods import attribute, extend
 from fubini.formats.programs.record import RESULT
@@ -193,11 +193,11 @@ class Interpreter(Calls):
 
     def _updated(self, old: Value, node: ast.AugAssign, operand: Value, is_name: bool) -> Value:
         """Return the result of an operator like `+=`, which changes a list or an array in place."""
-        if type(old) is list and type(node.op) is ast.Add:
+        if type(old) is list and type(node.op) is ast.Add and type(operand) is not np.ndarray:
             extend(self.record, old, operand)
             return old
         new = self.record.all_named(operate(self.record, self.symbol(node.op), old, operand))
-        if type(old) is list or (type(old) is np.ndarray and is_name):
+        if type(old) is type(new) and (type(old) is list or (type(old) is np.ndarray and is_name)):
             store(self.record, old, slice(None), new)
             return old
         return new
