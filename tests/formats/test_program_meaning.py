@@ -219,6 +219,7 @@ def test_terms_of_random_programs_agree_with_simulation(seed):
         "r = 0\nfor _ in range(4):\n r += binomial(3 - r, 0.3)\n if r != 0 and bernoulli(0.3): r -= 1",
         "c = choice(['a', 'b'])\nr = choice(2, p={'a': [[1, 0], [0.5, 0.5]], 'b': [[0.2, 0.8]] * 2}[c][integers(2)])",
         "k = integers(3)\nr = choice(2, p=[[1, 0], [0.2, 0.8]][k]) if k < 2 else 5",
+        "car, pick = integers(3), integers(2)\nr = choice([door for door in range(3) if door not in (car, pick)])",
         "r = integers(2, 4, endpoint=True) + [1, 2, 3][int(uniform(0, 3))]",
     ],
 )

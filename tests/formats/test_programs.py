@@ -209,6 +209,12 @@ def test_a_name_must_have_a_value_wherever_it_is_read():
         program("n = 0\ndef f():\n    n += 1\nf()")
 
 
+def test_lists_that_share_their_rows_are_merged_once():
+    model = program("a, b = [0], [1]\nfor _ in range(60): a, b = [a, a], [b, b]\nc = a if bernoulli(0.5) else b")
+    assert model.value("c" + "[1]" * 60 + "[0] == 0") is model.value(*model.variables)
+    assert not model.columns()
+
+
 def test_long_chains_in_the_text_need_no_stack():
     tests = "\n".join(f"    if x < {i}: return {i}" for i in range(1200))
     model = program(f"x = uniform(0, 2000)\ndef f():\n{tests}\n    return -1\ny = f()\nz = {' + '.join(['x'] * 900)}")

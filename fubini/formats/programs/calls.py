@@ -145,22 +145,21 @@ class Calls(Expressions):
         return self.record.named(result) if type(result) is not tuple else self.record.all_named(result)
 
     def _observe(self, node: ast.expr, value: Value) -> Recursion[None]:
-        """Observe a value of an expression. A draw at its top, or one that is only shifted, makes no variable."""
+        """Observe a value. A draw at the top of the expression, or a shifted continuous one, makes no variable."""
         if type(node) is ast.IfExp:
             condition = scalars.condition(self.record, (yield self.evaluate(node.test)))
             yield self.either(condition, self._observe(node.body, value), self._observe(node.orelse, value))
         elif name := self._distribution(node):
             draws.observe_draw(self.record, name, *(yield self._arguments(node, name)), value)  # type: ignore[arg-type, call-arg]
-        elif (
-            type(node) is ast.BinOp
-            and type(node.op) is ast.Add
-            and any(map(self._distribution, (node.left, node.right)))
-        ):
-            drawn, shift = (node.right, node.left) if self._distribution(node.right) else (node.left, node.right)
+        elif type(node) is ast.BinOp and type(node.op) is ast.Add and any(map(self._is_noise, (node.left, node.right))):
+            drawn, shift = (node.right, node.left) if self._is_noise(node.right) else (node.left, node.right)
             value = as_array(self.record, value) if type(value) in SEQUENCES else value
             yield self._observe(drawn, operate(self.record, "-", value, (yield self.evaluate(shift))))
         else:
             each(self.record, partial(draws.observe_value, self.record), (yield self.evaluate(node)), value)
+
+    def _is_noise(self, node: ast.expr) -> bool:
+        return self._distribution(node) in draws.CONTINUOUS
 
     def _distribution(self, node: ast.expr) -> str | None:
         """Return the name of the distribution that an expression calls, if it is such a call."""

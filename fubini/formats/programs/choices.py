@@ -31,6 +31,7 @@ from fubini.model.variables import Integer
 SLACK = fmpq(1, 10**6)  # by which probabilities may miss a sum of one: those in single precision do
 _MAX_ENTRIES = 200_000  # of a table
 _MAX_PARENTS = 4
+_EMPTY = "choice needs at least one option"
 
 _Point = dict[str, int]
 
@@ -74,8 +75,13 @@ def choice(record: Record, a: Value, p: Value = None) -> Choice:
         record.spend(max(as_whole(a, "the number of options"), 0))
     options = list(map(fmpq, range(int(a)))) if type(a) is fmpq else elements(a)
     record.spend((count := len(options)) // 10)
-    if not options or Maybe in map(type, options):
-        raise ModelError("choice needs at least one option, and their number must be known beforehand")
+    if not options:
+        raise ModelError(_EMPTY)
+    if Maybe in map(type, options):
+        if p is not None:
+            raise ModelError("choice takes no p with a list of random length: give every option, and some a p of 0")
+        present, options = map(list, zip(*map(split, options)))
+        p = by_cases(record, list(map(as_term, present)), _even_shares, "the number of options")
     if p is None and count > _MAX_ENTRIES // 100:
         return Choice(options, lambda position: INTEGERS(position, constant(count)))
     if type(p) is Lookup:
@@ -91,6 +97,12 @@ def choice(record: Record, a: Value, p: Value = None) -> Choice:
         if law := _tabulated(record, count, chances, lambda point: [_at(point, chance) for chance in chances]):
             return Choice(options, law)
     return Choice(options, lambda position: CATEGORICAL(position, *chances))
+
+
+def _even_shares(*present: fmpq) -> list[fmpq]:
+    if not (count := sum(present, NOUGHT)):
+        raise ModelError(_EMPTY)
+    return [one / count for one in present]
 
 
 def _entries(p: Value, count: int) -> list[Value]:

@@ -21,6 +21,7 @@ from fubini.model.rewriting import substitute
 from fubini.model.terms import FALSE, TRUE, Polynomial, Term, own_reals
 
 DRAWS = frozenset([*DISTRIBUTIONS, "choice"])
+CONTINUOUS = DRAWS - {"bernoulli", "binomial", "poisson", "integers", "randint", "choice"}
 
 
 @cache

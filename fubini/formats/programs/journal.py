@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fubini.errors import ModelError
-from fubini.formats.programs.values import Maybe, Value, array, values_within
+from fubini.formats.programs.values import Maybe, Value, array, split, values_within
 from fubini.runtime.walk import postorder
 
 Writes: TypeAlias = dict[int, tuple[Value, Value]]
@@ -111,9 +111,9 @@ class Journal:
 
     def note_copy(self, copy: Value, originals: Iterable[Value]) -> None:
         """Note that a container stands for one of some others, so that a change to any would have to show in both."""
-        if type(copy) not in (*_MUTABLE, tuple):
+        if type(copy) not in (*_MUTABLE, tuple) or id(_owner(copy)) in self._originals:
             return
-        originals = [original for original in originals if type(original) is type(copy)]
+        originals = [value for _, value in map(split, originals) if type(value) is type(copy)]
         if any(original is copy for original in originals):
             return
         for original in originals if type(copy) is not tuple else ():

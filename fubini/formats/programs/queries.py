@@ -77,14 +77,18 @@ def _single(value: Value) -> Term | Category:
 
 def random_columns(names: Frame) -> dict[str, Any]:
     """Return each name whose value is random and is the same in shape in every run, with lists for its sequences."""
-    columns = {name: _column(value, ()) for name, value in names.items() if name != "_" and terms_within(value)}
+    done: dict[int, Any] = {}
+    columns = {name: _column(value, done, 0) for name, value in names.items() if name != "_" and terms_within(value)}
     return {name: column for name, column in columns.items() if column is not None}
 
 
-def _column(value: Value, around: tuple[int, ...]) -> Any:
+def _column(value: Value, done: dict[int, Any], depth: int) -> Any:
     if is_numeric(value) or is_text(value):
         return _single(value)
-    if type(value) not in SEQUENCES or id(value) in around or len(around) == MAX_DIMENSIONS:
+    if type(value) not in SEQUENCES or depth == MAX_DIMENSIONS:
         return None
-    items = [_column(item, (*around, id(value))) for item in value]
-    return None if any(item is None for item in items) else items
+    if id(value) not in done:
+        done[id(value)] = None, value  # which is what a list that holds itself finds
+        items = [_column(item, done, depth + 1) for item in value]
+        done[id(value)] = None if any(item is None for item in items) else items, value
+    return done[id(value)][0]

@@ -217,6 +217,7 @@ def relation(facts: Facts, left: Value, sign: str, right: Value) -> Term:
     if is_text(left) and is_text(right):
         return same_text(left, right)
     if type(left) is type(right) and type(left) in (list, tuple):
+        facts.spend(len(left))
         pairs = [relation(facts, a, "==", b) for a, b in zip(left, right)]
         if any(type(item) is Maybe for item in [*left, *right]):
             raise ModelError("lists of random length cannot be compared: compare their len")
