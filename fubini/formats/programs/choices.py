@@ -17,7 +17,18 @@ from fubini.formats.programs.cases import by_cases, stepped
 from fubini.formats.programs.distributions import probability
 from fubini.formats.programs.indexing import item
 from fubini.formats.programs.record import Record
-from fubini.formats.programs.values import NOUGHT, UNIT, Maybe, Value, as_term, as_whole, describe, known, terms_within
+from fubini.formats.programs.values import (
+    NOUGHT,
+    UNIT,
+    Maybe,
+    Value,
+    as_term,
+    as_whole,
+    describe,
+    known,
+    split,
+    terms_within,
+)
 from fubini.model.arithmetic import ONE, ZERO, add, constant, real, subtract
 from fubini.model.cases import Category
 from fubini.model.distributions import CATEGORICAL, INTEGERS, lowered
