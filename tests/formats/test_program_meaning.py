@@ -95,6 +95,20 @@ def search(limit):
     return -1, -1
 r = list(search(j))
 --
+r, seen = 0, []
+for value in [x, y, j, 1]:
+    if value > 2:
+        break
+    seen.append(value)
+    if b:
+        if value < -1:
+            r = 50
+            break
+        r += value
+else:
+    r += 100
+r = [r, sum(seen), value]
+--
 kept = []
 for value in [x, y, j]:
     if value > 0.5:

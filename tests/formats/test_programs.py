@@ -53,6 +53,7 @@ def test_exclusive_draws_share_a_variable():
         "k = min(k + bernoulli(0.5), 3)",
         "k = choice(2, p=[[0.9, 0.1], [0.2, 0.8]][k])",
         "observe(bernoulli(p), True)",
+        "x += normal(0, 1)\n    if x > 3: break\n    k += 1",
         "k += binomial(50 - k, 0.01)",
         "k += bernoulli(0.4)\n    if k > 0: k -= bernoulli(0.5)\n    x = binomial(k, 0.5)",
         "if k < 3 and bernoulli(0.5): k += 1\n    x = normal([1, 2, 3, 4][k], 1)",

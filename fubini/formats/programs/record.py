@@ -212,6 +212,9 @@ class Record(Facts):
     def _join_laws(
         self, condition: Term, first: dict[str, Term], second: dict[str, Term], defined: int, is_widened: bool
     ) -> None:
+        if not (is_widened or (first and second)):
+            self.laws |= first | second
+            return
         both = [name for name in second if name in first]
         for name in _interleaved(list(first), list(second), set(both)):
             if self.variables[name] is not BOOLEAN:

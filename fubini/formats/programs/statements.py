@@ -30,6 +30,13 @@ _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _LIBRARIES = ("numpy", "numpy.random", "math", "random")
 
 
+class _Later(ast.stmt):
+    """The remaining passes of a loop, as the last statement of a pass."""
+
+    def __init__(self, loop: ast.For, passes: Recursion[None]) -> None:
+        self.lineno, self.passes = loop.lineno, passes
+
+
 class Interpreter(Calls):
     """Runs a program."""
 
@@ -98,7 +105,19 @@ class Interpreter(Calls):
             self.bind(_JUMPED, False)
             return self._frame[_BROKEN] is True
 
-        yield self.loop(iterable, body, current)
+        def passes_from(place: int) -> Recursion[None]:
+            if place < len(items):
+                self.line = node.lineno
+                self.record.spend()
+                yield self.assign(node.target, current(place) if current else items[place])
+                yield self.block([*node.body, _Later(node, passes_from(place + 1))])
+
+        if _only_leaves(node) and Maybe not in map(type, items := elements(iterable)):
+            # Each pass runs within the branch that did not leave, and so sees no if-then-else of the passes before it.
+            yield passes_from(0)
+            self.bind(_JUMPED, False)
+        else:
+            yield self.loop(iterable, body, current)
         if type(iterable) is list and len(iterable) != length:
             raise ModelError(f"the loop of line {node.lineno} changes the length of its own list: loop over a copy")
         broken = self._flag(_BROKEN)
@@ -109,6 +128,9 @@ class Interpreter(Calls):
             yield self._unless(broken, self.block(node.orelse))
         for flag in (_JUMPED, _BROKEN) if outer is not None else (_JUMPED,):
             self.bind(flag, known(disjoin([self._flag(flag), self._flag(RETURNED)])))
+
+    def _run__later(self, node: _Later) -> Recursion[None]:
+        return node.passes
 
     def _iterable(self, node: ast.expr) -> Recursion[tuple[Value, Callable[[int], Value] | None]]:
         """Return what a loop runs over, and how to read an element anew, since the body may assign to later ones."""
@@ -239,6 +261,15 @@ class Interpreter(Calls):
                     value = Unusable(str(error))
                 self.bind(alias.asname or alias.name, value)
         return done()
+
+
+def _only_leaves(loop: ast.For) -> bool:
+    """Tell whether a loop has a `break` or a `return` of its own, and no `continue`."""
+    pending, kinds = list(loop.body), set()
+    while pending:
+        kinds.add(type(node := pending.pop()))
+        pending += node.body + node.orelse if type(node) is ast.If else node.orelse if type(node) is ast.For else []
+    return ast.Continue not in kinds and bool(kinds & {ast.Break, ast.Return})
 
 
 def _foreign(module: str | None) -> Unusable:
