@@ -3,7 +3,7 @@
     python -m benchmarks.programs [markov-100 fairness-16 orthant-20 NETWORK.bif ...] --sppl PYTHON --pyagrum PYTHON
 
 Each side runs in a fresh process that has first solved a small model of the same kind, and is timed in CPU seconds
-from the model's text to the last answer. The status is 1 if Fubini gives no answer, or one that differs from the peer's.
+from the model's text to the last answer. The status is 1 if Fubini gives no answer, or one that is contradicted.
 """
 
 import argparse

@@ -5,17 +5,20 @@ import shlex
 import sys
 from fractions import Fraction
 from itertools import product
-from math import factorial
+from math import asin, factorial, pi, prod
 
 import networkx as nx
 import numpy as np
 import pytest
+from scipy import stats
 
-from benchmarks import compare, families, gibbs, solvers
+import fubini
+from benchmarks import compare, families, gibbs, programs, solvers, verbs
 from benchmarks.__main__ import main
 from benchmarks.expression import ite, reals
 from benchmarks.families import patterns, sums
 from benchmarks.instance import Instance, cube
+from benchmarks.simulations import Hiring, Markov, Orthant
 from benchmarks.solvers import Peer, Run
 from benchmarks.suite import SUITE, WIDE, expand
 from tests import oracle
@@ -184,3 +187,61 @@ def test_an_unknown_model_is_a_usage_error(tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["generate", "tree/bush-3", "-o", str(tmp_path)])
     assert "tree/bush-3" in capsys.readouterr().err
+
+
+def test_smoothing_matches_a_sum_over_every_path():
+    model, paths = Markov.draw(5, seed=0), np.array(list(product([0, 1], repeat=5)))
+    prior = stats.bernoulli.pmf(paths[:, 1:], np.take(model.rises, paths[:, :-1])).prod(axis=1)
+    readings = stats.norm.pdf(model.readings, np.array(model.levels)[:, paths], 1.5)
+    counts = stats.poisson.pmf(model.counts, np.array(model.rates)[:, paths])
+    masses = prior * ([0.6, 0.4] @ (readings * counts).prod(axis=2))
+    assert programs.smoothing(model).answers == pytest.approx(masses @ paths / masses.sum(), rel=1e-9)
+
+
+def test_hiring_rates_match_a_sum_over_the_leaves():
+    model = Hiring.draw(12, seed=0)
+
+    def mass(leaf, features):
+        box = [[model.least, np.inf], *([-np.inf, np.inf] for _ in features[1:])]
+        for depth, side in enumerate(leaf):
+            i, threshold = model.splits[leaf[:depth]]
+            box[i] = np.clip(box[i], *((threshold, None) if side == "1" else (None, threshold)))
+        return prod(np.ptp(stats.norm.cdf(ends, *feature)) for ends, feature in zip(box, features))
+
+    hired = {path + "1" for path in model.splits} - set(model.splits)
+    rates = [sum(mass(leaf, features) for leaf in hired) / mass("", features) for features in model.features]
+    assert programs.fairness(model).answers == pytest.approx(rates, rel=1e-9)
+
+
+def test_every_side_finds_the_orthant_of_three():
+    model = Orthant([0.5, 0.8], [0, 0, 0])
+    truth = 1 / 8 + (asin(0.5) + asin(0.8) + asin(0.4)) / (4 * pi)
+    assert model.by_quadrature() == pytest.approx(truth, rel=1e-12)
+    assert programs.orthant(model).answers == pytest.approx([truth], rel=1e-9)
+    assert programs.orthant_by_scipy(model).answers == pytest.approx([truth], abs=1e-3)
+
+
+@pytest.mark.parametrize(("chances", "status"), [([0.25, 0.75], 0), ([0.75, 0.25], 1)])
+def test_a_race_compares_the_answers(chances, status, tmp_path, monkeypatch, capsys):
+    (peer := tmp_path / "peer.py").write_text(f"print([{chances}, 2.0, 1.0])")
+    monkeypatch.setattr(programs.peers, "__file__", str(peer))
+    monkeypatch.setattr(programs, "measure", lambda task, *args, limit: task(*args))
+    network = "network n { } variable a { type discrete [ 2 ] { u, v }; } probability ( a ) { table 0.25, 0.75; }"
+    (path := tmp_path / "coin.bif").write_text(network)
+    assert programs.main([str(path), "--pyagrum", sys.executable]) == status
+    assert "| pyAgrum | 2 | 1 |" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("kind", verbs.KINDS)
+def test_every_verb_answers_on_every_kind_of_job(kind, tmp_path):
+    job = verbs.KINDS[kind][0](4, 0, tmp_path / kind)
+    timings = verbs.api_timings(job, limit=60)
+    assert [outcome for outcome in timings.values() if isinstance(outcome, str)] == []
+    assert 0 < fubini.load(verbs.saved(job)).probability(job.query) < 1
+
+
+def test_a_verb_is_flagged_if_it_fails_or_outgrows_its_work():
+    assert verbs.judged(1.0, 10.0, noise=0.1) == (10, "")
+    assert verbs.judged(0.001, 1.0, noise=0.1) == (10, "")
+    assert verbs.judged(1.5, 16.0, noise=0.1, start_up=1) == (30, "GROWS")
+    assert verbs.judged(1.0, "no answer", noise=0.1) == ("", "FAILS")
