@@ -1,17 +1,95 @@
 """The worked examples, against values that are computed here without Fubini."""
 
 from fractions import Fraction
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 import sympy
+from scipy import integrate, signal, special, stats
 
 import fubini
-from examples import controller, fairness, skill
+from examples import classifier, controller, fairness, project, skill, tracking
+
+EXAMPLES = Path(skill.__file__).parent
 
 
 def midpoints(low, high, count):
     return np.linspace(low, high, 2 * count + 1)[1::2]
+
+
+def triangular(least, likeliest, most):
+    return stats.triang((likeliest - least) / (most - least), least, most - least)
+
+
+def test_the_project_matches_convolutions_on_a_grid():
+    """Its stages follow each other, and the cdf of each is the product of its tasks'."""
+    step, laws = 0.0005, {task: triangular(*days) for task, (days, _) in project.TASKS.items()}
+    edges = step * np.arange(50_001)
+    stages = [["design"], ["backend", "frontend"], ["testing", "manual"], ["release"]]
+    design, *later = [np.diff(np.prod([laws[task].cdf(edges) for task in stage], axis=0)) for stage in stages]
+
+    def finish(masses):
+        for stage in later:
+            masses = signal.fftconvolve(masses, stage)
+        return step * (np.arange(len(masses)) + 2.5), np.cumsum(masses) / masses.sum()  # four midpoints, half a cell
+
+    circuit, (days, cdf) = project.schedule(), finish(design)
+    marginal = circuit.marginal("finish")
+    assert marginal.mean == pytest.approx((days - step / 2) @ np.diff(cdf, prepend=0), abs=1e-6)
+    assert np.interp(marginal.quantile(0.9), days, cdf) == pytest.approx(0.9, abs=1e-7)
+    assert circuit.probability(project.ON_TIME) == pytest.approx(np.interp(30, days, cdf), abs=1e-7)
+    slow = np.interp(30, *finish(design * (edges[1:] > 8 + step / 2)))
+    assert circuit.probability(project.ON_TIME, project.SLOW_START) == pytest.approx(slow, abs=1e-7)
+    critical, _ = integrate.quad(lambda t: laws["frontend"].pdf(t) * laws["backend"].cdf(t), 8, 22, points=[11, 12, 20])
+    assert circuit.probability(project.FRONTEND_IS_CRITICAL) == pytest.approx(critical, rel=1e-9)
+
+
+@pytest.mark.parametrize("rate", [0.05, 0])
+def test_the_filter_matches_a_sum_over_every_pattern_of_glitches(rate):
+    """Given the pattern, the levels and the readings are jointly normal."""
+    steps = np.arange(1, len(tracking.READINGS) + 1)
+    prior, covariance = 50 + 0.5 * steps, 25 + np.minimum.outer(steps, steps)
+    patterns, surprise = np.array(list(product([0, 1], repeat=len(steps)))), tracking.READINGS - prior
+    precisions = np.linalg.inv(covariance + np.where(patterns, 15**2, 1)[:, None] * np.eye(len(steps)))
+    logs = (np.linalg.slogdet(precisions / (2 * np.pi))[1] - precisions @ surprise @ surprise) / 2
+    logs += stats.bernoulli.logpmf(patterns, rate).sum(axis=1)
+    shares, means = special.softmax(logs), prior + precisions @ surprise @ covariance
+    spreads = np.sqrt(covariance[-1, -1] - precisions @ covariance[-1] @ covariance[-1])
+    circuit = tracking.posterior(rate)
+    assert circuit.log_wmi() == pytest.approx(special.logsumexp(logs), abs=1e-9)
+    assert circuit.probability("level > 60") == pytest.approx(shares @ stats.norm.sf(60, means[:, -1], spreads), 1e-9)
+    for t in (4, 5, 9, 11):
+        assert circuit.probability(f"glitches[{t}]") == pytest.approx(shares @ patterns[:, t], rel=1e-9)
+        assert circuit.expectation(f"levels[{t}]") == pytest.approx(shares @ means[:, t], rel=1e-9)
+
+
+def test_the_classifiers_rates_match_a_sum_over_the_cells_between_its_thresholds():
+    fitted = classifier.fitted()
+    years, scores = (np.unique([-200, 65, 200, *fitted.tree_.threshold[fitted.tree_.feature == i]]) for i in (0, 1))
+    centres = product((years[1:] + years[:-1]) / 2, (scores[1:] + scores[:-1]) / 2)
+    hired = fitted.predict(list(centres)).reshape(len(years) - 1, -1)
+
+    def rates(least_score):
+        by_score = np.diff(stats.norm.cdf(scores, 60, 12)) * (scores[:-1] >= least_score)
+        return [np.diff(stats.norm.cdf(years, mean, 2.5)) @ hired @ by_score / by_score.sum() for mean in (8, 10)]
+
+    circuit = classifier.population(fitted)
+    assert classifier.rates(circuit) == pytest.approx(rates(-200), rel=1e-9)
+    assert classifier.rates(circuit.condition(classifier.QUALIFIED)) == pytest.approx(rates(65), rel=1e-9)
+
+
+def test_the_commute_program_matches_quadrature():
+    def late(*minutes):
+        def given(ride):
+            return integrate.fixed_quad(lambda wait: stats.norm.sf(40 - ride - wait, 10, 2), 0, 8, n=30)[0] / 8
+
+        return triangular(*minutes).expect(given, points=minutes[1:2])
+
+    wet, dry = 0.3 * late(15, 25, 40), 0.7 * late(15, 18, 25)
+    model = fubini.read(EXAMPLES / "commute.ppl")
+    assert fubini.compile(model).probabilities(model.queries) == pytest.approx([wet + dry, wet], rel=1e-9)
 
 
 def test_skills_match_quadrature():
@@ -74,7 +152,7 @@ def test_the_commute_matches_its_closed_form():
     def mass(longest):
         return sum(sympy.integrate(bell * (longest - least), (walk, a, a + 5)) for least, a in [(10, 5), (walk, 10)])
 
-    model = fubini.read(skill.__file__.replace("skill.py", "commute.smt2"))
+    model = fubini.read(EXAMPLES / "commute.smt2")
     circuit = fubini.compile(model, exact=True)
     assert circuit.wmi() == Fraction(str(mass(40) + 4 * mass(25)))
     assert circuit.wmi(model.queries[1]) == Fraction(str(sympy.integrate(bell * walk, (walk, 5, 15))))
