@@ -9,6 +9,8 @@ from __future__ import annotations
 import json
 import sys
 import time
+from functools import reduce
+from operator import and_, or_
 from typing import Any
 
 
@@ -30,9 +32,24 @@ def fairness(text: str, least: float) -> list[Any]:
     """The chance that a qualified member of each group is hired, by SPPL."""
     start = time.process_time()
     names, reading = sppl_model(text), time.process_time() - start
-    groups = [(names.group << {group}) & (names.x0 > least) for group in (0, 1)]
-    rates = [names.model.condition(group).prob(names.hired << {1}) for group in groups]
-    return [rates, time.process_time() - start, reading]
+    return [rates(names, names.hired << {1}, least), time.process_time() - start, reading]
+
+
+def fairness_of_rules(text: str, least: float, rules: list[list[Any]]) -> list[Any]:
+    """The same, with the tree as an event."""
+    start = time.process_time()
+    names, reading = sppl_model(text), time.process_time() - start
+
+    def test(feature: int, threshold: float, is_below: bool) -> Any:
+        x = getattr(names, f"x{feature}")
+        return x < threshold if is_below else x >= threshold
+
+    hired = reduce(or_, [reduce(and_, [test(*each) for each in rule]) for rule in rules])
+    return [rates(names, hired, least), time.process_time() - start, reading]
+
+
+def rates(names: Any, hired: Any, least: float) -> list[float]:
+    return [names.model.condition((names.group << {group}) & (names.x0 > least)).prob(hired) for group in (0, 1)]
 
 
 def marginals(path: str) -> list[Any]:
@@ -51,6 +68,6 @@ def marginals(path: str) -> list[Any]:
 if __name__ == "__main__":
     sys.setrecursionlimit(20_000)  # SPPL recurses along a chain
     request = json.load(sys.stdin)
-    task = {task.__name__: task for task in (smoothing, fairness, marginals)}[request["task"]]
+    task = {task.__name__: task for task in (smoothing, fairness, fairness_of_rules, marginals)}[request["task"]]
     task(*request["warm_up"])
     print(json.dumps(task(*request["arguments"])))

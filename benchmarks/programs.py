@@ -28,8 +28,10 @@ from benchmarks.worker import Failure, TimeOut, measure
 CASES = [
     *(f"markov-{steps}" for steps in (10, 30, 100)),
     *(f"fairness-{splits}" for splits in (4, 16, 64, 256)),
+    *(f"rules-{splits}" for splits in (4, 16, 64)),
     *(f"orthant-{length}" for length in (5, 10, 20, 50, 100)),
 ]
+KINDS = "markov-STEPS, fairness-SPLITS, rules-SPLITS, orthant-LENGTH, NETWORK.bif"
 WARM_UP_SIZE, WARM_UP_SEED = 4, -1
 AGREEMENT = {"SPPL": 1e-9, "SciPy": 1e-9, "pyAgrum": 1e-5}  # pyAgrum reads a BIF file's numbers in single precision
 HEADER = ["Model", "Fubini, s", "Of that, reading", "Peer", "Peer, s", "Of that, reading", "Speed-up", "After reading"]
@@ -57,8 +59,18 @@ def smoothing(model: Markov) -> Result:
 
 def fairness(model: Hiring) -> Result:
     """The chance that a qualified member of each group is hired."""
-    text, groups = model.program(), [f"group == {group} and x0 > {model.least}" for group in (0, 1)]
-    return timed(lambda: fubini.program(text), lambda circuit: [circuit.probability("hired", g) for g in groups])
+    return rates(model.program(), "hired", model.least)
+
+
+def fairness_of_rules(model: Hiring) -> Result:
+    """The same, with the tree as a query."""
+    rules = [[f"x{i} {'<' if is_below else '>='} {bar}" for i, bar, is_below in rule] for rule in model.rules()]
+    return rates(model.program(with_tree=False), " or ".join(map(" and ".join, rules)), model.least)
+
+
+def rates(text: str, hired: str, least: float) -> Result:
+    groups = [f"group == {group} and x0 > {least}" for group in (0, 1)]
+    return timed(lambda: fubini.program(text), lambda circuit: [circuit.probability(hired, g) for g in groups])
 
 
 def orthant(model: Orthant) -> Result:
@@ -124,9 +136,9 @@ def race_of(name: str, args: argparse.Namespace, scratch: Path) -> Race:
             marginals, paths, "pyAgrum", lambda: by_peer(args.pyagrum, "marginals", paths[:1], [name], args.limit)
         )
     kind, _, size = name.partition("-")
-    family = {"markov": Markov, "fairness": Hiring, "orthant": Orthant}.get(kind)
+    family = {"markov": Markov, "fairness": Hiring, "rules": Hiring, "orthant": Orthant}.get(kind)
     if family is None or not size.isdigit() or int(size) < 1:
-        raise ValueError(f"{name!r} is not markov-STEPS, fairness-SPLITS, orthant-LENGTH or a .bif file")
+        raise ValueError(f"{name!r} is none of {KINDS}")
     models = [family.draw(WARM_UP_SIZE, WARM_UP_SEED), family.draw(int(size), args.seed)]
     if family is Orthant:
         truth = [models[1].by_quadrature()]
@@ -135,6 +147,11 @@ def race_of(name: str, args: argparse.Namespace, scratch: Path) -> Race:
         )
     if family is Markov:
         task, theirs = smoothing, [[model.sppl(), model.readings, model.counts] for model in models]
+    elif kind == "rules":
+        task, theirs = (
+            fairness_of_rules,
+            [[model.sppl(with_tree=False), model.least, model.rules()] for model in models],
+        )
     else:
         task, theirs = fairness, [[model.sppl(), model.least] for model in models]
     return Race(task, models, "SPPL", lambda: by_peer(args.sppl, task.__name__, *theirs, args.limit))
@@ -159,7 +176,7 @@ def run(race: Race, limit: float) -> tuple[list[object], bool]:
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", nargs="*", default=CASES, help="markov-STEPS, fairness-SPLITS, orthant-LENGTH, *.bif")
+    parser.add_argument("cases", nargs="*", default=CASES, help=KINDS)
     parser.add_argument("--sppl", metavar="PYTHON", help="an interpreter that has SPPL")
     parser.add_argument("--pyagrum", metavar="PYTHON", help="an interpreter that has pyAgrum")
     parser.add_argument("--seed", type=int, default=0)

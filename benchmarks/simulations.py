@@ -104,16 +104,27 @@ class Hiring:
                 leaves[path + side] = [*box[:i], part, *box[i + 1 :]]
         return cls(features, tests, round(pooled[0].inv_cdf(0.2), 4))
 
-    def program(self) -> str:
-        return self._text("choice([0, 1], p=[0.7, 0.3])", "normal({}, {})", ["False", "True"])
+    def program(self, *, with_tree: bool = True) -> str:
+        population = self._population("choice([0, 1], p=[0.7, 0.3])", "normal({}, {})")
+        return population + self._tree(["False", "True"]) * with_tree
 
-    def sppl(self) -> str:
-        return self._text("bernoulli(p=0.3)", "norm(loc={}, scale={})", ["atomic(loc=0)", "atomic(loc=1)"])
+    def sppl(self, *, with_tree: bool = True) -> str:
+        population = self._population("bernoulli(p=0.3)", "norm(loc={}, scale={})")
+        return population + self._tree(["atomic(loc=0)", "atomic(loc=1)"]) * with_tree
 
-    def _text(self, group: str, normal: str, verdicts: list[str]) -> str:
+    def rules(self) -> list[list[tuple[int, float, bool]]]:
+        """The tests on the way to each leaf that hires: a feature, a threshold, and whether it is below that."""
+        leaves = [path + "1" for path in self.splits if path + "1" not in self.splits]
+        return [[(*self.splits[leaf[:depth]], side == "0") for depth, side in enumerate(leaf)] for leaf in leaves]
+
+    def _population(self, group: str, normal: str) -> str:
         lines = [f"group = {group}"]
         for header, features in zip(["if group == 0:", "else:"], self.features):
             lines += [header, *(f"    x{i} = {normal.format(*feature)}" for i, feature in enumerate(features))]
+        return "\n".join(lines) + "\n"
+
+    def _tree(self, verdicts: list[str]) -> str:
+        lines = []
         for path in sorted({""} | {path + side for path in self.splits for side in "01"}):
             indent = "    " * len(path)
             if path.endswith("1"):

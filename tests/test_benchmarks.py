@@ -211,6 +211,7 @@ def test_hiring_rates_match_a_sum_over_the_leaves():
     hired = {path + "1" for path in model.splits} - set(model.splits)
     rates = [sum(mass(leaf, features) for leaf in hired) / mass("", features) for features in model.features]
     assert programs.fairness(model).answers == pytest.approx(rates, rel=1e-9)
+    assert programs.fairness_of_rules(model).answers == pytest.approx(rates, rel=1e-9)
 
 
 def test_every_side_finds_the_orthant_of_three():
