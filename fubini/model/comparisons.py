@@ -12,7 +12,7 @@ from fubini.model.polynomials import expand
 from fubini.model.terms import Atom, Comparison, Form, Polynomial, Relation, Term, intern
 
 _MAX_EXPANSION = 10_000  # monomials tried before a product inside a comparison is called non-linear
-_HOLDS = {"<=": operator.le, "<": operator.lt, "==": operator.eq}
+HOLDS = {"<=": operator.le, "<": operator.lt, "==": operator.eq}
 
 
 def compare(left: Term, relation: str, right: Term) -> Term:
@@ -42,7 +42,7 @@ def sign_test(difference: Term, relation: Relation) -> Term:
         else:
             raise _nonlinear(Polynomial({monomial: coefficient}))
     if not terms:
-        return truth(_HOLDS[relation](offset, 0))
+        return truth(HOLDS[relation](offset, 0))
     form, unit = primitive(terms)
     if unit > 0 or relation == "==":
         return atom(form, relation, -offset / unit)
