@@ -4,12 +4,17 @@ Splitting a large model again at every step would be quadratic. So a factor stay
 at its highest variable, until the search gets there; a sealed subtree is handled as if it were one variable.
 """
 
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+import itertools
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from fubini.compiler.residuals import Residuals
-from fubini.model.terms import Term
+from fubini.model.arithmetic import add
+from fubini.model.terms import Add, Term, shared
+from fubini.runtime.walk import in_groups
+
+LONG_SUM = 32  # terms of a sum that are worth grouping
 
 
 class Component(NamedTuple):
@@ -23,6 +28,12 @@ class Component(NamedTuple):
     def top(self) -> int:
         """The position of the variable that comes first in the order."""
         return self.free.bit_length() - 1
+
+    @property
+    def key(self) -> Hashable:
+        """What the cache knows it by. The length is for the hash, which is the same for a mask and its shift by 61."""
+        factors, free, sealed = self
+        return (free.bit_length(), free, sealed, *sorted(factors, key=id))
 
 
 class Forest:
@@ -50,6 +61,20 @@ class Forest:
             else:
                 ahead &= (1 << self.first[top]) - 1
         return released, sealed
+
+    def nested(self, factor: Term) -> Term:
+        """Group the terms of a long sum by subtree, so that the search carries each only to where it belongs."""
+        if type(factor) is not Add or len(factor.args) < LONG_SUM:
+            return factor
+        at: dict[int, list[Term]] = {}
+        for term in factor.args:
+            at.setdefault(self.residuals[term].bit_length() - 1, []).append(term)
+        tops, sums = list[int](), list[Term]()  # of the subtrees whose parents are yet to come
+        for position, first in enumerate(self.first):
+            start = bisect_left(tops, first)
+            if terms := at.pop(position, []) + ([in_groups(sums[start:], add)] if sums[start:] else []):
+                tops[start:], sums[start:] = [position], [add(terms)]
+        return shared(add([*sums, *itertools.chain(*at.values())]))
 
     def split(self, component: Component) -> tuple[list[Term], list[Component]]:
         """Return the factors without a free variable, and the parts that share none."""

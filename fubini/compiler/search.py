@@ -2,24 +2,28 @@
 
 import itertools
 import math
+from bisect import bisect_left
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from fubini.circuits.builder import Builder
 from fubini.circuits.nodes import ZERO, Node
-from fubini.compiler.components import Component, Forest
+from fubini.compiler.blocks import unfolded
+from fubini.compiler.components import LONG_SUM, Component, Forest
 from fubini.compiler.couplings import MAX_TIED_BY_WEIGHT, Couplings
 from fubini.compiler.diagrams import Diagrams
+from fubini.compiler.halves import halves, with_choices
 from fubini.compiler.ordering import Preferences, elimination_order, elimination_tree
 from fubini.compiler.residuals import Residuals
 from fubini.compiler.strategy import Strategy, is_open
 from fubini.compiler.sums import in_terms_of, part_of
 from fubini.geometry.branches import Branch
 from fubini.geometry.smt import Theory
+from fubini.model.arithmetic import add
 from fubini.model.logic import boolean, negate, signed
 from fubini.model.rewriting import factorize
-from fubini.model.terms import Atom, Call, Comparison, Form, Term, subterms
+from fubini.model.terms import Add, Atom, Call, Comparison, Form, Term, subterms
 from fubini.runtime.budget import tick
-from fubini.runtime.walk import Recursion, run
+from fubini.runtime.walk import Recursion, in_groups, run
 
 
 class Search:
@@ -46,6 +50,7 @@ class Search:
             math.inf if not by_term else 1 if narrow else MAX_TIED_BY_WEIGHT,
             preferences and preferences.sizes,
         )
+        factors, self.disjoint = with_choices(unfolded(factors))
         couplings, self.convolves = Couplings(factors, max_tied, None if convolves else sizes), convolves
         order, self.width, self.bits = elimination_order(reals, booleans, couplings, kept, narrow, preferences)
         names, first = elimination_tree(order, couplings.scopes)
@@ -57,11 +62,14 @@ class Search:
         declared = {name: rank for rank, name in enumerate([*reals, *booleans])}
         self.rank = [declared[name] for name in names]
         self.cache: dict[Hashable, Node] = {}
+        self._spread_sums: set[Term] = set()  # the long sums among the further factors
+        self._entangled = 0  # the variables of formulas whose halves other factors have been found to join
 
     def compile(self, extra: Sequence[Term] = ()) -> Node:
         """Return the circuit of the factors times some more."""
         self.strategy.long_sums = self.long_sums | self._new_sums(extra)
-        whole = self.forest.whole
+        whole, extra = self.forest.whole, list(map(self.forest.nested, unfolded(extra)))
+        self._spread_sums = {factor for factor in extra if type(factor) is Add and len(factor.args) >= LONG_SUM}
         return run(self._branch(whole._replace(factors=()), [*whole.factors, *extra]))
 
     @property
@@ -100,10 +108,9 @@ class Search:
         for part in parts:
             if nodes and nodes[-1] is ZERO:
                 break
-            key = (part.free, part.sealed, *sorted(part.factors, key=id))
-            if key not in self.cache:
-                self.cache[key] = yield self._solve(part)
-            nodes.append(self.cache[key])
+            if (node := self.cache.get(key := part.key)) is None:
+                node = self.cache[key] = yield self._solve(part)
+            nodes.append(node)
         return nodes
 
     def _solve(self, component: Component) -> Recursion[Node]:
@@ -137,7 +144,12 @@ class Search:
             return self._decide_pinned(component, (), self.diagrams.region(self._pinned(component)))
         if literal := strategy.tree_root(loose, component.free):
             return self._decide(component, literal)
+        for factor in loose:
+            if factor.is_formula and (step := self._halve(component, factor)):
+                return step
         for factor in loose if self.by_term else ():
+            if factor in self._spread_sums:
+                return self._spread(component, factor)
             if summands := strategy.summands(factor, component.top, self.builder.box):
                 return self._distribute(component, factor, summands)
         if strategy.booleans >> component.top & 1:
@@ -146,6 +158,22 @@ class Search:
             return self._take_sum_apart(component, loose, form)
         atom = strategy.due_atom(loose, component)
         return self._decide(component, atom) if atom else None
+
+    def _halve(self, component: Component, factor: Term) -> Recursion[Node] | None:
+        """Return the step that splits a wide formula into cases, if nothing else holds its halves together."""
+        masks, (factors, free, sealed) = self.residuals, component
+        mask = masks[factor] & free
+        if not mask & ~self._entangled or not (found := halves(factor, masks, free, self.disjoint)):
+            return None
+        released, still_sealed = self.forest.unseal(sealed, mask)
+        if others := [other for other in (*factors, *released) if other is not factor]:
+            _, parts = self.forest.split(Component([*others, *found.sides], free, still_sealed))
+            if any(not mask & ~part.free for part in parts):
+                self._entangled |= mask
+                return None
+        if still_sealed != sealed:
+            return self._branch(component._replace(sealed=still_sealed), released)
+        return self._distribute(component, factor, found.cases)
 
     def _pinned(self, component: Component) -> int:
         mask = 0
@@ -201,6 +229,32 @@ class Search:
             branches.append((yield from self._branch(component._replace(factors=others), factorize(summand))))
         return self.builder.sum(branches)
 
+    def _spread(self, component: Component, total: Term) -> Recursion[Node]:
+        """Compile a long sum times the other factors. If those fall into parts, each term meets only its own part.
+
+        For parts with the values p and q, and P and Q with their terms, the whole is P q + p Q, as in a derivative.
+        """
+        others = list(component.factors)
+        others.remove(total)
+        settled, parts = self.forest.split(component._replace(factors=others))
+        parts.sort(key=lambda part: part.top)
+        tops, terms, spanning = [part.top for part in parts], [list[Term]() for _ in parts], list[Term]()
+        for term in total.args:
+            mask = self.residuals[term] & component.free
+            home = bisect_left(tops, mask.bit_length() - 1)
+            (terms[home] if len(parts) > 1 and parts[home].free & mask == mask else spanning).append(term)
+        pairs, product = [], self.builder.product
+        for part, own in zip(parts, terms) if len(spanning) < len(total.args) else ():
+            node = (yield from self._branch(part, factorize([add(own)]))) if own else ZERO
+            pairs.append((product((yield from self._parts(part))), node))
+
+        def join(pair: list[tuple[Node, Node]]) -> tuple[Node, Node]:
+            (p, with_p), (q, with_q) = pair
+            return product([p, q]), self.builder.sum([product([with_p, q]), product([p, with_q])])
+
+        local = product([in_groups(pairs, join)[1], *self.diagrams.compile(settled)]) if pairs else ZERO
+        return self.builder.sum([local, (yield from self._distribute(component, total, zip(spanning)))])
+
     def _take_sum_apart(self, component: Component, loose: list[Term], form: Form) -> Recursion[Node] | None:
         """Return a step towards a convolution of the free reals of a long sum, or None if they are tied."""
         masks = self.residuals
@@ -227,8 +281,8 @@ class Search:
     ) -> Recursion[Node]:
         """Integrate independent parts into the density of their sum, and then the factors `on_sum` against it."""
         densities = {}
-        for factors, free, sealed in parts:
-            key = (free, sealed, free & summed, *sorted(factors, key=id))
+        for part in parts:
+            (factors, free, sealed), key = part, (part.key, part.free & summed)
             if key not in self.cache:
                 self.cache[key] = self.builder.product(
                     (yield from self._parts(Component(factors, free & ~summed, sealed)))

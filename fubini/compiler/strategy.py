@@ -38,22 +38,21 @@ class Strategy:
             mask = residuals.mask(tie)
             for position in bits(mask):
                 self.ties[position] = self.ties.get(position, 0) | mask
-        self._loose: dict[int, bool] = {}
+        self._loose: dict[Term, bool] = {}
 
     def are_tied(self, mask: int) -> bool:
         """Tell whether the reals in a mask are all tied to each other."""
-        reals = mask & ~self.booleans
+        reals = mask ^ mask & self.booleans
         return reals.bit_count() < 2 or all(self.ties.get(position, 0) & reals == reals for position in bits(reals))
 
     def loose(self, factors: Iterable[Term]) -> list[Term]:
         """Return the loose factors. So are those with many Booleans, whose residuals may all differ."""
         found = []
         for factor in factors:
-            mask = self.residuals[factor]
-            if mask not in self._loose:
-                many = (mask & self.booleans).bit_count() > _MAX_CARRIED_BOOLEANS
-                self._loose[mask] = many or not self.are_tied(mask)
-            if self._loose[mask]:
+            if (is_loose := self._loose.get(factor)) is None:
+                many = ((mask := self.residuals[factor]) & self.booleans).bit_count() > _MAX_CARRIED_BOOLEANS
+                is_loose = self._loose[factor] = many or not self.are_tied(mask)
+            if is_loose:
                 found.append(factor)
         return found
 

@@ -13,7 +13,10 @@ from typing import TypeAlias, cast
 import numpy as np
 from flint import fmpq
 
+from fubini.compiler.components import LONG_SUM
 from fubini.compiler.diagrams import compile_explicit
+from fubini.compiler.forests import is_forest
+from fubini.compiler.prepare.extremes import summands_of
 from fubini.compiler.prepare.measure import nonzero
 from fubini.errors import Imprecise, MassError
 from fubini.inference.draws import draw
@@ -21,16 +24,16 @@ from fubini.inference.engine import Engine
 from fubini.inference.tethers import tethers
 from fubini.integration.functions import Ball, Number, centre, radius
 from fubini.integration.functions.balls import is_within, quotient
-from fubini.model.arithmetic import ZERO, add, constant, linear, multiply, power, real, subtract
+from fubini.model.arithmetic import ZERO, add, constant, linear, multiply, power, real, scale, subtract
 from fubini.model.evaluation import evaluate
 from fubini.model.functions import calls
 from fubini.model.logic import conjoin, ite, negate
 from fubini.model.numbers import binary_value, magnitude
 from fubini.model.polynomials import expand
 from fubini.model.rewriting import map_values, rebuild, substitute
-from fubini.model.terms import TRUE, Ite, Term, shared, value_arguments, variables
+from fubini.model.terms import TRUE, Ite, Polynomial, Term, shared, value_arguments, variables
 from fubini.model.variables import is_infinite
-from fubini.runtime.budget import begin
+from fubini.runtime.budget import begin, tick
 from fubini.runtime.walk import postorder
 
 _MAX_MONOMIALS = 5000  # each is a query of its own
@@ -74,11 +77,7 @@ def _in_regions(engine: Engine, weights: Sequence[Term]) -> Sequence[Number | No
 
 def _integral(engine: Engine, weight: Term) -> Number:
     engine.tidy()
-    has_cases = Ite in map(type, postorder([weight], value_arguments))
-    is_whole = (
-        _is_one_integral(engine, weight) or engine.local(weight) or (has_cases and engine.compilation.suits(weight))
-    )
-    levels, compute = engine.combination((None if is_whole else _terms(weight, {})) or [(fmpq(1), weight)])
+    levels, compute = engine.combination(_cheapest(engine, weight))
     if levels.is_accurate(number := levels.roughly(compute)):
         return cast(Number, number)
     if len(terms := _centred(engine, weight)) > 1:
@@ -95,6 +94,35 @@ def _integral(engine: Engine, weight: Term) -> Number:
             size = abs(centre(number := levels.sharpened(compute, level, number)))
             return Ball.around(0, size + radius(number)) if size < radius(number) else number
     return cast(Number, number)
+
+
+def _cheapest(engine: Engine, weight: Term) -> Terms:
+    """Return a weight in the terms that are quickest to integrate."""
+    if is_forest(weight):  # whole, it would have a piece for every cell
+        trees, number = summands_of(weight)
+        return [(number, TRUE), *[(c, tree) for tree, c in trees.items()]]
+    if _is_one_integral(engine, weight) or engine.local(weight):
+        return [(fmpq(1), weight)]
+    if len(variables(weight)[0]) >= LONG_SUM and len((found := summands_of(weight))[0]) >= LONG_SUM:
+        return [(found[1], TRUE), *_of_long_sum(engine, found[0])]
+    return _whole_or_expanded(engine, weight)
+
+
+def _whole_or_expanded(engine: Engine, weight: Term) -> Terms:
+    has_cases = Ite in map(type, postorder([weight], value_arguments))
+    return (None if has_cases and engine.compilation.suits(weight) else _terms(weight, {})) or [(fmpq(1), weight)]
+
+
+def _of_long_sum(engine: Engine, parts: Mapping[Term, fmpq]) -> Terms:
+    """The parts that suit the circuit are compiled together, in one search. Polynomials are mostly local."""
+    together, terms = [], []
+    for part, c in parts.items():
+        tick()
+        if type(part) is not Polynomial and engine.compilation.suits(part):
+            together.append(scale(part, c))
+        else:
+            terms += [(c * factor, term) for factor, term in _whole_or_expanded(engine, part)]
+    return [*terms, (fmpq(1), shared(add(together)))] if together else terms
 
 
 def _is_one_integral(engine: Engine, weight: Term) -> bool:
