@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from bisect import bisect_left
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from fubini.circuits.builder import Builder
@@ -230,30 +230,26 @@ class Search:
         return self.builder.sum(branches)
 
     def _spread(self, component: Component, total: Term) -> Recursion[Node]:
-        """Compile a long sum times the other factors. If those fall into parts, each term meets only its own part.
+        """Compile a long sum times the other factors, so that each term meets only the part that it is about.
 
         For parts with the values p and q, and P and Q with their terms, the whole is P q + p Q, as in a derivative.
         """
-        others = list(component.factors)
+        self._spread_sums.remove(total)
+        others, terms, product = list(component.factors), Counter(total.args), self.builder.product
         others.remove(total)
-        settled, parts = self.forest.split(component._replace(factors=others))
-        parts.sort(key=lambda part: part.top)
-        tops, terms, spanning = [part.top for part in parts], [list[Term]() for _ in parts], list[Term]()
-        for term in total.args:
-            mask = self.residuals[term] & component.free
-            home = bisect_left(tops, mask.bit_length() - 1)
-            (terms[home] if len(parts) > 1 and parts[home].free & mask == mask else spanning).append(term)
-        pairs, product = [], self.builder.product
-        for part, own in zip(parts, terms) if len(spanning) < len(total.args) else ():
-            node = (yield from self._branch(part, factorize([add(own)]))) if own else ZERO
-            pairs.append((product((yield from self._parts(part))), node))
+        settled, parts = self.forest.split(component._replace(factors=[*others, *total.args]))
+        pairs = []
+        for part in [Component(settled, 0, 0), *parts]:
+            own = (factors := Counter(part.factors)) & terms
+            rest = part._replace(factors=list((factors - own).elements()))
+            with_terms = yield from self._branch(rest, factorize([add(own.elements())]))
+            pairs.append((product((yield from self._parts(rest))), with_terms))
 
         def join(pair: list[tuple[Node, Node]]) -> tuple[Node, Node]:
             (p, with_p), (q, with_q) = pair
             return product([p, q]), self.builder.sum([product([with_p, q]), product([p, with_q])])
 
-        local = product([in_groups(pairs, join)[1], *self.diagrams.compile(settled)]) if pairs else ZERO
-        return self.builder.sum([local, (yield from self._distribute(component, total, zip(spanning)))])
+        return in_groups(pairs, join)[1]
 
     def _take_sum_apart(self, component: Component, loose: list[Term], form: Form) -> Recursion[Node] | None:
         """Return a step towards a convolution of the free reals of a long sum, or None if they are tied."""
