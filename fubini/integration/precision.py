@@ -11,6 +11,7 @@ DRAW_TOLERANCE = 1e-6
 SHARE = 0.4  # of the tolerance is allowed to an integral, so that a ratio of two is within it
 _ROUGHEST = 1e-4  # of one step: a series then has so few terms that more error would save nothing
 _FEW_STEPS = 3  # for which exact arithmetic is quicker than extended floats
+_MANY_STEPS = 500  # on which the compiled loops save as long as they take to load
 
 
 class Accuracy(NamedTuple):
@@ -26,6 +27,7 @@ class Accuracy(NamedTuple):
     dtype: Any = "float64"
     terms: int = 12  # the most in a series
     few_pieces: int = 48  # so many cost hardly more than one, and are not worth merging
+    compiled: bool = False  # whether gentle steps take the compiled loops
 
     @property
     def is_first(self) -> bool:
@@ -51,7 +53,7 @@ class Precision:
             return max(min(share * self.error / max(steps, 1), most * slack, _ROUGHEST), least)
 
         ladder = [
-            Accuracy(per_step(2, 3e-14, 2e-13), 1e-12),
+            Accuracy(per_step(2, 3e-14, 2e-13), 1e-12, compiled=steps >= _MANY_STEPS),
             Accuracy(per_step(2, 1e-13, 1e-11), 1e-18, graded=True),  # for mass that lies in a tail
             Accuracy(per_step(1 / 4, 1e-13, 2e-12), 1e-70, graded=True, terms=16),
             Accuracy(2e-17, 1e-20, dtype="longdouble", terms=18),  # for cancellation, and for very long chains

@@ -22,6 +22,8 @@ from fubini.integration.functions.cells.bands import exact_message
 from fubini.integration.functions.cells.cells import Cells
 from fubini.integration.functions.cells.conditionals import draw_alone, draw_given
 from fubini.integration.functions.cells.explicit import explicit_cells
+from fubini.integration.functions.chains.dyadic import Dyadic
+from fubini.integration.functions.chains.steps import Steps
 from fubini.integration.functions.curves import arithmetic
 from fubini.integration.functions.curves.curve import Curve
 from fubini.integration.functions.curves.kernels import Kernel
@@ -65,6 +67,7 @@ class Pieces(Algebra):
         self.box = cast(Box, variables)  # a real is the pair of its ends
         self._curves: WeakKeyDictionary[Univariate, Curve] = WeakKeyDictionary()
         self._kernels: tuple[WeakKeyDictionary[Cells, Kernel], ...] = WeakKeyDictionary(), WeakKeyDictionary()
+        self._steps = Steps(accuracy) if accuracy and accuracy.compiled and not wide else None
 
     def leaf(self, term: Polynomial) -> Value:
         if not term.degree:
@@ -140,6 +143,8 @@ class Pieces(Algebra):
             if len(lines) ** 2 > 8 * len(value.terms):
                 return value
             return min(value, value.overlaid(), key=lambda cells: len(cells.terms))
+        if isinstance(value, Dyadic):  # it was merged as it was made
+            return value
         if self.accuracy and (isinstance(value, Curve) or (isinstance(value, Piecewise) and self.is_heavy(value))):
             return compress(self.curve(value), self.accuracy)
         return value
@@ -171,7 +176,9 @@ class Pieces(Algebra):
         if isinstance(left, Piecewise | Curve) and isinstance(right, Piecewise | Curve) and left.name == right.name:
             if isinstance(left, Piecewise) and isinstance(right, Piecewise):
                 return left.combine(right, times)
-            left, right = (right, left) if isinstance(left, Piecewise) else (left, right)
+            left, right = (right, left) if isinstance(left, Piecewise) or isinstance(right, Dyadic) else (left, right)
+            if self._steps and isinstance(left, Dyadic) and (product := self._steps.multiply(left, right)):
+                return product
             weight = (
                 Monomials.of(right.points, right.polynomials, self.rounding.dtype)
                 if isinstance(right, Piecewise)
@@ -240,6 +247,8 @@ class Pieces(Algebra):
             return exact_message(kernel, density)
         if not _is_light(kernel):
             return self._enclosed(self.message, kernel, density)
+        if self._steps and (result := self._steps.message(kernel, density)):
+            return result
         axis = kernel.names.index(density.name)
         if kernel not in self._kernels[axis]:
             self._kernels[axis][kernel] = Kernel(kernel.overlaid(), axis, density.dtype)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fubini.integration.functions.curves.series import bernstein, powers
 from fubini.model.numbers import Array, magnitude, rounded
 from fubini.model.polynomials import context, framed
 from fubini.model.ranges import frame
+from fubini.model.terms import Interval
 from fubini.runtime.budget import tick
 
 _MAX_CANCELLATION = 16  # the ratio of the sizes of a weight's terms to their sum, up to which it costs under a digit
@@ -27,7 +29,8 @@ class Kernel:
         weights: The coefficients of `u**j * v**k` by band, j and k, divided by `2**exponent`. u and v are x and y in
             their `frames`.
         signs: The sign of each band's weight, or None if they are all positive.
-        cancels: Whether the monomials of a weight cancel anywhere on its band. The `signs` are then of no use.
+        retained: The least ratio of a weight to the sum of its monomials' sizes. It is negative if one changes sign.
+        cancels: Whether that costs a digit. The `signs` are then of no use.
     """
 
     signs: Array | None
@@ -38,32 +41,23 @@ class Kernel:
         by_cell = [bands(polygon, axis) for polygon, _ in cells.terms]
         self.outline = Outline([band for found in by_cell for band in found], cells.box[self.y], dtype)
         self._polynomials = [polynomial for (_, polynomial), found in zip(cells.terms, by_cell) for _ in found]
-        self.weights = self._monomials([polynomial for _, polynomial in cells.terms]).repeat(list(map(len, by_cell)), 0)
-        odd_powers = cells.box[x][0] < self.frames[0][0] and self.weights[:, 1::2].any()
-        odd_powers = odd_powers or (cells.box[self.y][0] < self.frames[1][0] and self.weights[:, :, 1::2].any())
-        self.signs, self.cancels = self._probe() if odd_powers or self.weights.min() < 0 else (None, False)
+        frames = self.frames[::-1] if axis else self.frames
+        weights, self.exponent, self.degree = monomials([polynomial for _, polynomial in cells.terms], frames, dtype)
+        self.weights = (weights.transpose(0, 2, 1) if axis else weights).repeat(list(map(len, by_cell)), 0)
+        is_mixed = may_cancel(self.weights, (cells.box[x], cells.box[self.y]), self.frames)
+        self.signs, self.retained = self._probe() if is_mixed else (None, 1.0)
+        self.cancels = self.retained * _MAX_CANCELLATION < 1
 
-    def _monomials(self, polynomials: list[fmpq_mpoly]) -> Array:
-        """Return the coefficients by cell, j and k. Set the `exponent`, and the greatest total `degree`."""
-        if any(map(any, self.frames)):
-            polynomials = [framed(p, self.frames[::-1] if self.axis else self.frames) for p in polynomials]
-        places = [(i, int(j), int(k)) for i, p in enumerate(polynomials) for j, k in p.monoms()]
-        values, self.exponent = _scaled([c for p in polynomials for c in p.coeffs()], self.dtype)
-        self.degree = max([j + k for _, j, k in places])
-        weights = np.zeros([max(column) + 1 for column in zip(*places)], self.dtype)
-        for where, value in zip(places, values):
-            weights[where] = value
-        return weights.transpose(0, 2, 1) if self.axis else weights
-
-    def _probe(self) -> tuple[Array, bool]:
-        """Return the sign of each weight, and whether the terms of any cancel, on a grid across each band."""
+    def _probe(self) -> tuple[Array, float]:
+        """Return the sign of each weight, and what is `retained` of their terms, on a grid across each band."""
         along = _probes(self.degree)
         u = along.T @ self.in_frame(self.outline.corners, 0) @ along
         v = self.in_frame(self.outline.heights[:-2], 1).reshape(-1, 2) @ along
         tables = self.weights, powers(u, self.weights.shape[1]), powers(v, self.weights.shape[2]).transpose(1, 0, 2)
         values, sizes = (np.einsum("bjt,jbst->bst", w @ v, u) for w, u, v in (tables, map(abs, tables)))
         signs = np.sign(values.sum(axis=(1, 2)))
-        return signs, bool((sizes > _MAX_CANCELLATION * signs[:, None, None] * values).any())
+        ratios = np.divide(signs[:, None, None] * values, sizes, out=np.ones_like(sizes), where=sizes > 0)
+        return signs, float(ratios.min())
 
     def in_frame(self, points: Array, which: int) -> Array:
         """Return exact values of x (0) or of y (1) as those of u or v.
@@ -101,6 +95,24 @@ class Kernel:
         lowest, highest = values.min(axis=(1, 2), keepdims=True), values.max(axis=(1, 2), keepdims=True)
         signs = (lowest >= -1e-12 * highest) * 1 - (highest <= -1e-12 * lowest)
         return np.stack([weights, np.where(signs, signs * weights, abs(weights)), abs(weights)], axis=1), exponent
+
+
+def monomials(polynomials: list[fmpq_mpoly], frames: Sequence[tuple[fmpq, int]], dtype: Any) -> tuple[Array, int, int]:
+    """Return coefficients in some frames by polynomial and power, the power of two that they lack, and the degree."""
+    if any(map(any, frames)):
+        polynomials = [framed(p, frames) for p in polynomials]
+    places = [(i, int(j), int(k)) for i, p in enumerate(polynomials) for j, k in p.monoms()]
+    values, exponent = _scaled([c for p in polynomials for c in p.coeffs()], dtype)
+    weights = np.zeros([max(column) + 1 for column in zip(*places)], dtype)
+    for where, value in zip(places, values):
+        weights[where] = value
+    return weights, exponent, max([j + k for _, j, k in places])
+
+
+def may_cancel(weights: Array, bounds: Sequence[Interval], frames: Sequence[tuple[fmpq, int]]) -> bool:
+    """Tell whether any of some `monomials` is negative somewhere within the bounds."""
+    odd_powers = bounds[0][0] < frames[0][0] and weights[:, 1::2].any()
+    return bool(odd_powers or (bounds[1][0] < frames[1][0] and weights[:, :, 1::2].any()) or weights.min() < 0)
 
 
 def _scaled(values: list[fmpq], dtype: Any) -> tuple[Array, int]:

@@ -1,0 +1,1 @@
+"""Curves with floats for breakpoints, and compiled loops that take them along long chains."""

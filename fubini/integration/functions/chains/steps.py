@@ -1,0 +1,175 @@
+"""Messages and products along a long chain, in a few compiled calls each.
+
+By Green's theorem, the integral over x across a polygon is a sum of antiderivatives along its sides. That needs no
+bands and no exact breakpoints. But it subtracts, so its rounding is a share of the curve's peak, and it splits no
+piece. So it suits gentle curves, which are nowhere tiny, and a step that turns out too rough is given up.
+"""
+
+import contextlib
+import functools
+from collections import deque
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from flint import fmpq_poly
+
+from fubini.errors import Imprecise
+from fubini.integration.functions.cells.cells import Cells
+from fubini.integration.functions.chains.dyadic import Anchors, Dyadic, Scale, UnsuitableError, pin
+from fubini.integration.functions.chains.loading import loaded
+from fubini.integration.functions.chains.polygons import Polygons
+from fubini.integration.functions.curves.curve import Curve
+from fubini.integration.functions.curves.series import Rule, from_monomials, rule
+from fubini.integration.functions.piecewise import Piecewise
+from fubini.integration.precision import Accuracy
+from fubini.model.numbers import EPSILON, Array, rounded
+from fubini.model.terms import Interval
+from fubini.runtime.budget import tick
+
+_TERMS = 12  # of a series. The loops have room for four more, which powers of the real and an integral take
+_MAX_WORK = 50_000  # sides times pieces: a call cannot be interrupted, and takes some 20 ms on so many
+_MAX_FACTOR_DEGREE = 4  # of a factor that is rounded as it is, since so few terms hardly cancel
+_SIZES = 1e-100, 1e100  # of such a factor's pieces, within which products need no exponent
+_MISFIT = 1 / 4  # of the tolerance, for each of the merges that make a piece
+_GROWTH = 1.25  # of the pieces since they were last merged, below which a product is not merged
+_MAX_MEAN_ERROR = 2  # tolerances that a step may add to the integral of the curve's size
+_ROUGH, _MAX_ROUGH_SHARE = 64, 1 / 500  # tolerances of a piece's size, and the share of the range that may gain more
+
+
+class _Sample(NamedTuple):
+    """A function at the nodes of a rule between some `ends`, by piece, channel and node; and each piece's rounding."""
+
+    ends: Array
+    nodes: Rule
+    values: Array
+    noise: Array
+
+
+class Steps:
+    """The steps at one accuracy. Each returns None where it does not suit, and that leaves nothing changed."""
+
+    def __init__(self, accuracy: Accuracy) -> None:
+        self.accuracy = accuracy
+        self._recent: deque[Scale] = deque(maxlen=3)  # an edge shares a real with the last, and often its bounds
+        self._polygons: WeakKeyDictionary[Cells, Polygons | None] = WeakKeyDictionary()
+        self._curves: WeakKeyDictionary[Piecewise | Curve, Dyadic] = WeakKeyDictionary()
+
+    def message(self, kernel: Cells, density: Curve) -> Dyadic | None:
+        """Return the integral over x of `kernel(x, y) * density(x)`."""
+        try:
+            if kernel not in self._polygons:
+                self._polygons[kernel] = None
+                self._polygons[kernel] = Polygons.of(kernel, *[self._scale(kernel.box[name]) for name in kernel.names])
+            if not (polygons := self._polygons[kernel]):
+                return None
+            axis = kernel.names.index(density.name)
+            return self._message(polygons.transposed() if axis else polygons, density, kernel.names[1 - axis])
+        except UnsuitableError:
+            return None
+
+    def _message(self, polygons: Polygons, density: Curve, name: str) -> Dyadic:
+        (x, y), sides, weights, exponent, degree, (_, anchors) = polygons
+        loops, powers = self._loops, weights.shape[1]
+        if not loops or _TERMS + powers > loops.SIZE or len(sides) * density.size > _MAX_WORK:
+            raise UnsuitableError
+        f, nodes = self._dyadic(density, x), _rule(_TERMS + degree + 1)
+        ends = _distinct(loops.crossings(f.edges, sides, np.fromiter(anchors, float)))
+        sample = loops.around(f.edges, *loops.primitives(f.edges, f.padded, powers), sides, weights, ends, nodes.nodes)
+        return self._fitted(name, y, _Sample(ends, nodes, *sample), anchors, f.exponent + exponent + x.frame[1], 0)
+
+    def multiply(self, f: Dyadic, factor: Piecewise | Curve) -> Dyadic | None:
+        """Return a product."""
+        try:
+            return self._multiply(f, self._dyadic(factor, f.scale)) if f.size + factor.size < _MAX_WORK else None
+        except UnsuitableError:
+            return None
+
+    def _multiply(self, f: Dyadic, g: Dyadic) -> Dyadic:
+        anchors = {edge: f.anchors[edge] for edge in f.anchors.keys() & f.edges.tolist()}
+        for edge, point in g.anchors.items():
+            pin(anchors, edge, *point)
+        ends, nodes = _distinct(np.concatenate([f.edges, g.edges])), _rule(f.terms + g.terms - 1)
+        sample = _Sample(ends, nodes, *self._loops.times(f.edges, f.padded, g.edges, g.padded, ends, nodes.nodes))
+        return self._fitted(f.name, f.scale, sample, anchors, f.exponent + g.exponent, max(f.settled, g.settled))
+
+    def _fitted(
+        self, name: str, scale: Scale, sample: _Sample, anchors: Anchors, exponent: int, settled: int
+    ) -> Dyadic:
+        """Return the curve of a sample, with its pieces merged if they are many more than `settled`."""
+        tick()
+        (ends, nodes, values, noise), loops, tolerance = sample, self._loops, self.accuracy.tolerance
+        drafts = values.reshape(-1, len(nodes.nodes)).dot(nodes.to_series).reshape(values.shape)
+        own, to_series = _fitting(loops.SIZE)
+        misfit = _MISFIT * tolerance * (len(noise) > _GROWTH * settled)
+        edges, series, added = loops.swept(ends, drafts, noise, _TERMS, misfit, own.nodes, to_series)
+        series, shift, error, rough = loops.finished(edges, series, added, own.rounding, _ROUGH * tolerance)
+        if not (error <= _MAX_MEAN_ERROR * tolerance and rough <= _MAX_ROUGH_SHARE):
+            raise UnsuitableError
+        curve = Dyadic(name, scale, edges, anchors, series, _TERMS, exponent + shift)
+        curve.settled = len(series) if misfit else settled
+        return curve
+
+    @functools.cached_property
+    def _loops(self) -> Any:
+        return loaded()
+
+    def _scale(self, bounds: Interval) -> Scale:
+        for scale in self._recent:
+            if scale.bounds == bounds:
+                return scale
+        self._recent.appendleft(Scale.of(bounds))
+        return self._recent[0]
+
+    def _dyadic(self, function: Piecewise | Curve, scale: Scale) -> Dyadic:
+        """Return a function with every breakpoint as an anchor, unless it has floats for them already."""
+        if function.bounds != scale.bounds:
+            raise UnsuitableError
+        if isinstance(function, Dyadic):
+            return function
+        if function not in self._curves:
+            anchors: Anchors = {}
+            points, series, exponent = self._series(function)
+            edges = np.array([scale.anchor(anchors, int(x.p), int(x.q)) for x in points])
+            if (terms := series.shape[2]) > _TERMS or series.dtype != float:
+                raise UnsuitableError
+            padded = np.zeros((len(series), 2, self._loops.SIZE))
+            padded[:, :, :terms] = series
+            self._curves[function] = Dyadic(function.name, scale, edges, anchors, padded, terms, exponent)
+        return self._curves[function]
+
+    def _series(self, function: Piecewise | Curve) -> tuple[Any, Array, int]:
+        """Return the points, series and exponent of a function. A factor of low degree needs no fit."""
+        if isinstance(function, Piecewise) and 0 <= (degree := function.degree) <= _MAX_FACTOR_DEGREE:
+            moved = [p(fmpq_poly([start + end, end - start], 2)) for start, end, p in function.pieces()]
+            with contextlib.suppress(Imprecise):
+                rows = rounded([[p[k] for k in range(degree + 1)] for p in moved])
+                sizes = [sum(map(abs, row)) for row in rows.tolist()]
+                if all(_SIZES[0] < size < _SIZES[1] for size, p in zip(sizes, moved) if p):
+                    series = np.zeros((len(rows), 2, degree + 1))
+                    series[:, 0] = rows.dot(from_monomials(degree + 1, "float64"))
+                    series[:, 1, 0] = [4 * EPSILON * size for size in sizes]
+                    return function.points, series, 0
+        curve = function.rounded(self.accuracy)
+        return curve.points, curve.series, curve.exponent
+
+
+def _rule(terms: int) -> Rule:
+    """Return a rule for so many terms or a few more, as the loops are quickest on whole vectors of nodes."""
+    return rule(terms + -terms % 8, "float64")
+
+
+@functools.cache
+def _fitting(size: int) -> tuple[Rule, Array]:
+    """Return a rule, and the matrix from values at its nodes to the terms that are kept."""
+    nodes = rule(size, "float64")
+    return nodes, nodes.to_series * (np.arange(size) < _TERMS)
+
+
+def _distinct(points: Array) -> Array:
+    """Do as `np.unique` does, in a third of its time on so few."""
+    points.sort()
+    new = np.empty(len(points), bool)
+    new[0] = True
+    np.not_equal(points[1:], points[:-1], out=new[1:])
+    return points[new]  # type: ignore[no-any-return]
