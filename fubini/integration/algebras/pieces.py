@@ -42,6 +42,7 @@ from fubini.model.variables import Variables
 from fubini.runtime.workers import Spread, serial
 
 _PATIENCE, _WIDE_PATIENCE = 24, 400  # pieces, at which an exact step costs as much as one in floats, or as an enclosure
+_COMPILED_PATIENCE = 8  # and as one in the compiled loops
 _FEW_STEPS = 12  # of a step function, each of which costs a tenth of a product of curves
 _BITS_PER_PIECE = 6000  # a function with more is as costly as one with more pieces
 _OVERHEAD_BITS = 64  # what a coefficient costs however short it is
@@ -68,6 +69,8 @@ class Pieces(Algebra):
         self._curves: WeakKeyDictionary[Univariate, Curve] = WeakKeyDictionary()
         self._kernels: tuple[WeakKeyDictionary[Cells, Kernel], ...] = WeakKeyDictionary(), WeakKeyDictionary()
         self._steps = Steps(accuracy) if accuracy and accuracy.compiled and not wide else None
+        if self._steps:
+            self.patience = _COMPILED_PATIENCE
 
     def leaf(self, term: Polynomial) -> Value:
         if not term.degree:

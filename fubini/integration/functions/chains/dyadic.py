@@ -63,10 +63,18 @@ class Dyadic(Curve):
     """
 
     def __init__(
-        self, name: str, scale: Scale, edges: Array, anchors: Anchors, padded: Array, terms: int, exponent: int
+        self,
+        name: str,
+        scale: Scale,
+        edges: Array,
+        anchors: Anchors,
+        padded: Array,
+        terms: int,
+        exponent: int,
+        settled: int,
     ) -> None:
         self.name, self.scale, self.edges, self.anchors = name, scale, edges, anchors
-        self.padded, self.series, self.exponent = padded, padded[:, :, :terms], exponent
+        self.padded, self.series, self.exponent, self.settled = padded, padded[:, :, :terms], exponent, settled
 
     @property
     def size(self) -> int:

@@ -20,6 +20,7 @@ SIZE = 16
 _EPS, _TINY = sys.float_info.epsilon, 1024 * sys.float_info.min  # which covers underflow
 _TYPES = {"V": "f8[::1]", "M": "f8[:, ::1]", "T": "f8[:, :, ::1]", "f": "f8", "i": "i8"}
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
 
 
 def _compiled(arguments: str) -> Callable[[F], F]:
@@ -37,7 +38,7 @@ def _compiled(arguments: str) -> Callable[[F], F]:
 
 def _inner(function: F) -> F:
     """Compile as a part of the callers, with which it is cached."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_OPTIONS, **_INNER)(function))
 
 
 @_inner

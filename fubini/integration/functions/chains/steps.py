@@ -1,14 +1,15 @@
 """Messages and products along a long chain, in a few compiled calls each.
 
 By Green's theorem, the integral over x across a polygon is a sum of antiderivatives along its sides. That needs no
-bands and no exact breakpoints. But it subtracts, so its rounding is a share of the curve's peak, and it splits no
-piece. So it suits gentle curves, which are nowhere tiny, and a step that turns out too rough is given up.
+bands and no exact breakpoints. But it subtracts, so its rounding is a share of the curve's peak. So it suits
+gentle curves, which are nowhere tiny, and a step that turns out too rough is given up.
 """
 
 import contextlib
 import functools
 from collections import deque
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -33,17 +34,12 @@ _MAX_FACTOR_DEGREE = 4  # of a factor that is rounded as it is, since so few ter
 _SIZES = 1e-100, 1e100  # of such a factor's pieces, within which products need no exponent
 _MISFIT = 1 / 4  # of the tolerance, for each of the merges that make a piece
 _GROWTH = 1.25  # of the pieces since they were last merged, below which a product is not merged
-_MAX_MEAN_ERROR = 2  # tolerances that a step may add to the integral of the curve's size
+_MAX_ERROR = 2  # tolerances that a step may add to the integral of the curve's size
+_USUAL_ERROR = 2e-14  # of that integral, which rounding alone may add, so that smaller pieces would not help
 _ROUGH, _MAX_ROUGH_SHARE = 64, 1 / 500  # tolerances of a piece's size, and the share of the range that may gain more
 
-
-class _Sample(NamedTuple):
-    """A function at the nodes of a rule between some `ends`, by piece, channel and node; and each piece's rounding."""
-
-    ends: Array
-    nodes: Rule
-    values: Array
-    noise: Array
+_Sample: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+"""From the ends of pieces and some nodes, to a function by piece, channel and node, and the rounding of each piece."""
 
 
 class Steps:
@@ -73,10 +69,11 @@ class Steps:
         loops, powers = self._loops, weights.shape[1]
         if not loops or _TERMS + powers > loops.SIZE or len(sides) * density.size > _MAX_WORK:
             raise UnsuitableError
-        f, nodes = self._dyadic(density, x), _rule(_TERMS + degree + 1)
+        f = self._dyadic(density, x)
         ends = _distinct(loops.crossings(f.edges, sides, np.fromiter(anchors, float)))
-        sample = loops.around(f.edges, *loops.primitives(f.edges, f.padded, powers), sides, weights, ends, nodes.nodes)
-        return self._fitted(name, y, _Sample(ends, nodes, *sample), anchors, f.exponent + exponent + x.frame[1], 0)
+        sample = functools.partial(loops.around, f.edges, *loops.primitives(f.edges, f.padded, powers), sides, weights)
+        edges, series, shift, settled = self._fitted(sample, ends, _rule(_TERMS + degree + 1), 0)
+        return Dyadic(name, y, edges, anchors, series, _TERMS, f.exponent + exponent + x.frame[1] + shift, settled)
 
     def multiply(self, f: Dyadic, factor: Piecewise | Curve) -> Dyadic | None:
         """Return a product."""
@@ -90,25 +87,28 @@ class Steps:
         for edge, point in g.anchors.items():
             pin(anchors, edge, *point)
         ends, nodes = _distinct(np.concatenate([f.edges, g.edges])), _rule(f.terms + g.terms - 1)
-        sample = _Sample(ends, nodes, *self._loops.times(f.edges, f.padded, g.edges, g.padded, ends, nodes.nodes))
-        return self._fitted(f.name, f.scale, sample, anchors, f.exponent + g.exponent, max(f.settled, g.settled))
+        sample = functools.partial(self._loops.times, f.edges, f.padded, g.edges, g.padded)
+        edges, series, shift, settled = self._fitted(sample, ends, nodes, max(f.settled, g.settled))
+        return Dyadic(f.name, f.scale, edges, anchors, series, _TERMS, f.exponent + g.exponent + shift, settled)
 
-    def _fitted(
-        self, name: str, scale: Scale, sample: _Sample, anchors: Anchors, exponent: int, settled: int
-    ) -> Dyadic:
-        """Return the curve of a sample, with its pieces merged if they are many more than `settled`."""
-        tick()
-        (ends, nodes, values, noise), loops, tolerance = sample, self._loops, self.accuracy.tolerance
-        drafts = values.reshape(-1, len(nodes.nodes)).dot(nodes.to_series).reshape(values.shape)
+    def _fitted(self, sample: _Sample, ends: Array, nodes: Rule, settled: int) -> tuple[Array, Array, int, int]:
+        """Return the edges and series of a function, their exponent, and how many pieces have been tried for merging.
+
+        Pieces are merged if they are many more than `settled`. If the error is large, they are first halved, once.
+        """
+        loops, tolerance = self._loops, self.accuracy.tolerance
         own, to_series = _fitting(loops.SIZE)
-        misfit = _MISFIT * tolerance * (len(noise) > _GROWTH * settled)
-        edges, series, added = loops.swept(ends, drafts, noise, _TERMS, misfit, own.nodes, to_series)
-        series, shift, error, rough = loops.finished(edges, series, added, own.rounding, _ROUGH * tolerance)
-        if not (error <= _MAX_MEAN_ERROR * tolerance and rough <= _MAX_ROUGH_SHARE):
-            raise UnsuitableError
-        curve = Dyadic(name, scale, edges, anchors, series, _TERMS, exponent + shift)
-        curve.settled = len(series) if misfit else settled
-        return curve
+        for limit in max(_MISFIT * tolerance, _USUAL_ERROR), _MAX_ERROR * tolerance:
+            tick()
+            values, noise = sample(ends, nodes.nodes)
+            drafts = values.reshape(-1, len(nodes.nodes)).dot(nodes.to_series).reshape(values.shape)
+            misfit = _MISFIT * tolerance * (len(noise) > _GROWTH * settled)
+            edges, series, added = loops.swept(ends, drafts, noise, _TERMS, misfit, own.nodes, to_series)
+            series, shift, error, rough = loops.finished(edges, series, added, own.rounding, _ROUGH * tolerance)
+            if error <= limit and rough <= _MAX_ROUGH_SHARE:
+                return edges, series, shift, len(series) if misfit else settled
+            ends = _distinct(np.concatenate([ends, (ends[1:] + ends[:-1]) / 2]))
+        raise UnsuitableError
 
     @functools.cached_property
     def _loops(self) -> Any:
@@ -135,7 +135,7 @@ class Steps:
                 raise UnsuitableError
             padded = np.zeros((len(series), 2, self._loops.SIZE))
             padded[:, :, :terms] = series
-            self._curves[function] = Dyadic(function.name, scale, edges, anchors, padded, terms, exponent)
+            self._curves[function] = Dyadic(function.name, scale, edges, anchors, padded, terms, exponent, 0)
         return self._curves[function]
 
     def _series(self, function: Piecewise | Curve) -> tuple[Any, Array, int]:
@@ -172,4 +172,4 @@ def _distinct(points: Array) -> Array:
     new = np.empty(len(points), bool)
     new[0] = True
     np.not_equal(points[1:], points[:-1], out=new[1:])
-    return points[new]  # type: ignore[no-any-return]
+    return points[new]
