@@ -80,6 +80,10 @@ class Forest:
         """Return the factors without a free variable, and the parts that share none."""
         factors, free, sealed = component
         starts, blocks = self._blocks(free, sealed)
+        if len(blocks) < 2:  # as at most steps
+            inside = [factor for factor in factors if self.residuals[factor] & free]
+            settled = [factor for factor in factors if not self.residuals[factor] & free]
+            return settled, [Component(inside, free, free & sealed)] if free else []
         leader = list(range(len(blocks)))
         settled, placed = [], []
         for factor in factors:

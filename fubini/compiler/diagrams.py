@@ -8,6 +8,7 @@ from fubini.compiler.residuals import Residuals, bits
 from fubini.geometry.branches import Branch, whole_box
 from fubini.geometry.smt import Theory
 from fubini.model.logic import conjoin, ite, signed
+from fubini.model.ranges import form_range
 from fubini.model.terms import FALSE, TRUE, Add, Atom, Box, Call, Ite, Parameter, Polynomial, Power, Term
 from fubini.model.variables import declare
 from fubini.runtime.budget import tick
@@ -35,9 +36,14 @@ class Diagrams:
         return [self.cache.get(term) or self._root(term) for term in terms + weights]
 
     def _root(self, term: Term) -> Node:
-        mask = self.residuals[term]
+        mask, (leaf, holds) = self.residuals[term], signed(term)
         if term not in self.residuals.conditional:
             return self._plain(term)
+        if type(leaf) is Atom and leaf.relation != "==":  # alone, it needs no polytope
+            least, greatest = form_range(leaf.form, self.builder.box)
+            if least < leaf.bound < greatest:
+                node = self.cache[term] = self.builder.decision(leaf, *((ONE, ZERO) if holds else (ZERO, ONE)))
+                return node
         node = self.cache[term] = run(self._diagram(term, self.region(mask), {}))
         return node
 

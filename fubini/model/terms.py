@@ -5,10 +5,10 @@ functions of `logic` and `arithmetic`, which simplify, and never by calling a cl
 """
 
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from operator import attrgetter
 from typing import Any, Literal, TypeAlias, TypeVar
-from weakref import WeakValueDictionary
 
 from flint import fmpq
 
@@ -182,16 +182,35 @@ class Parameter(Term):
 TRUE, FALSE = Truth(True), Truth(False)
 
 T = TypeVar("T", bound=Term)
-_table: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+
+class _Entry(weakref.ref[Any]):
+    """A term's place in the table. A `WeakValueDictionary` would take three times as long, for every term made."""
+
+    __slots__ = ("key",)
+    key: Hashable
+
+
+_table: dict[Hashable, _Entry] = {}
 _table_lock = threading.RLock()
+
+
+def _forget(entry: _Entry, table: dict[Hashable, _Entry] = _table, lock: Any = _table_lock) -> None:
+    """The table is an argument, since terms still die while the interpreter clears the module."""
+    with lock:
+        if table.get(entry.key) is entry:
+            del table[entry.key]
 
 
 def intern(key: Hashable, make: Callable[..., T], *fields: Any) -> T:
     """Return the one term with this key, made as `make(*fields)` if none is alive."""
-    term: T | None = _table.get(key)
-    if term is None:
+    term: T | None
+    if (entry := _table.get(key)) is None or (term := entry()) is None:
+        made = _Entry(fresh := make(*fields), _forget)
+        made.key = key
         with _table_lock:
-            term = _table.setdefault(key, make(*fields))
+            if (term := _table.setdefault(key, made)()) is None:
+                _table[key], term = made, fresh
     return term
 
 
