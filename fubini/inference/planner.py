@@ -128,7 +128,9 @@ class Planner:
                     "" in problem.definitions
                 ):
                     return Hosted(engine, term)
-        compilation = Compilation.within(max_width, problem, like and like.compilation, last=names, max_bits=max_bits)
+        compilation = Compilation.within(
+            max_width, problem, like and like.compilation, last=names or list(problem.box)[-1:], max_bits=max_bits
+        )
         if not compilation:
             return None
         self._like = like.related(compilation) if like else Engine(compilation, self.tolerance, self.spread)
@@ -150,7 +152,9 @@ class Planner:
                 restated = problem.restate(term)
                 if problem.needs.real_masses and ties_reals(restated, problem):
                     continue
-                if engine.local(restated) or engine.compilation.suits(restated):
+                # Closed forms need the reals with conditions to go last, which no other order has.
+                is_fixed = not problem.needs.smooth or len(set(variables(restated)[0]) - problem.integers) < 2
+                if engine.local(restated) or (is_fixed and engine.compilation.suits(restated)):
                     yield Hosted(engine, restated)
 
     def _whole(self) -> None:

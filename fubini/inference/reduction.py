@@ -28,7 +28,7 @@ from fubini.model.terms import Term
 from fubini.model.variables import Real
 
 _SMOOTH_ENOUGH = 4  # the order of a singularity
-_RESOLUTION = Resolution(1e-12, 700)  # far finer and deeper than anything that a grid or a particle can tell
+_RESOLUTION = Resolution(1e-12, 700, 12)  # far finer and deeper than anything that a grid or a particle can tell
 
 
 def reduced(statement: Statement, kept: Container[str]) -> Statement:

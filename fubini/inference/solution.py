@@ -9,7 +9,7 @@ from flint import fmpq
 
 from fubini.circuits.nodes import Node
 from fubini.compiler.prepare.extremes import name_of
-from fubini.compiler.prepare.observations import observing
+from fubini.compiler.prepare.observations import observing, without_masses
 from fubini.compiler.prepare.problem import Problem, prepare
 from fubini.compiler.prepare.statement import Statement, is_plain, names_in, stated
 from fubini.errors import FubiniError, ModelError
@@ -75,7 +75,8 @@ class Task(NamedTuple):
 
     def statement(self) -> Statement:
         """Return what the model states, given all that is observed."""
-        return functools.reduce(lambda s, pair: observing(s, *pair), self.slices, stated(self.model, self.observed))
+        statement = without_masses(stated(self.model, self.observed))
+        return functools.reduce(lambda before, pair: observing(before, *pair), self.slices, statement)
 
 
 def check_rational(options: Options, terms: Iterable[Term]) -> None:

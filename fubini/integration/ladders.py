@@ -14,8 +14,8 @@ from fubini.model.needs import Needs
 from fubini.model.variables import Variables
 from fubini.runtime.workers import Spread
 
-# For each level of smooth functions: the share of its part of the error that a step may use, and its depth in nats.
-_SMOOTH_LEVELS = (1 / 4, 30), (1 / 40, 800), (0, 3e4), (0, 2e6)
+# For each level of smooth functions: the share of its part of the error that a step may use, its depth and its reach.
+_SMOOTH_LEVELS = (1 / 2, 30, 2.5), (1 / 40, 800, 12), (0, 3e4, 45), (0, 2e6, 45)
 _FINEST, _ROUGHEST = 2e-14, 1e-6
 
 
@@ -35,7 +35,7 @@ class Ladder(Precision):
         kind = MovablePieces if any(self.needs) else Pieces
         algebra: Algebra = kind(variables, self.accuracies[index], spread, wide)
         if self.is_smooth:
-            share, depth = _SMOOTH_LEVELS[index]
-            algebra = Smooths(algebra, Resolution(min(max(share * self._share, _FINEST), _ROUGHEST), depth))
+            share, *extent = _SMOOTH_LEVELS[index]
+            algebra = Smooths(algebra, Resolution(min(max(share * self._share, _FINEST), _ROUGHEST), *extent))
         algebra = Potentials(algebra) if self.needs.integers else algebra
         return Diracs(algebra) if self.needs.masses else algebra

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import numbers
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
@@ -190,6 +191,8 @@ class Circuit:
         """
         with self._call():
             value, name = self.model.value(expression), expression if isinstance(expression, str) else str(expression)
+            if isinstance(expression, numbers.Number):
+                raise ModelError(f"expected a variable or an expression, not {expression!r:.60}")
             if given is not None:
                 return self.condition(given).marginal(expression)
             if isinstance(value, Term) and value.is_formula:

@@ -13,10 +13,11 @@ from fubini.inference.densities import Density, Excess
 from fubini.integration.functions import centre, radius
 from fubini.integration.functions.curves.tables import Table
 from fubini.model.numbers import EPSILON, TINY, Array, nearest_float, rational
+from fubini.model.variables import is_infinite
 from fubini.runtime.budget import tick
 
 _MARGIN = 0.8  # of the tolerance
-_HUGE = 1e308
+_HUGE, _ENDLESS = 1e308, 1e100  # mass that reaches the second goes on for ever
 SEARCH_STEPS = 50  # of a typical bisection
 _FEW = 20  # that are searched for sooner than a finer table is made
 _HALVINGS = 12  # after which a bracket that is still near zero is bisected by magnitude
@@ -93,6 +94,8 @@ def _search(density: Density, p: fmpq, margins: _Margins) -> float:
     ]
     for excess in density.excesses(p):
         if (point := _bisect(excess, p, bracket, margins)) is not None:
+            if p in (0, 1) and abs(point) > _ENDLESS and is_infinite(density.bounds[int(p)]):
+                return math.copysign(math.inf, point)
             if abs(point) >= _HUGE:
                 raise MassError("the quantile is outside the range of a float: rescale the variable")
             return point

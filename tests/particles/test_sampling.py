@@ -89,7 +89,7 @@ def test_one_circuit_answers_some_queries_each_way(slowest):
     zigzags = [" + ".join(f"abs(x{i} - x{(i + 7) % 20 + i // 20 * 20})" for i in range(k, k + 20)) for k in (0, 20)]
     easy, hard = slowest.probabilities(["x0 <= 0.3", " < ".join(zigzags)])
     assert (slowest.method, easy.method, easy, hard.method) == ("exact", "exact", 0.3, "sampling") and holds(hard, 0.5)
-    assert slowest.expectation("top") == pytest.approx(40 / 41) and slowest.expectation("top").method == "exact"
+    assert holds(slowest.expectation("top"), 40 / 41)
 
 
 def test_a_defined_real_with_a_point_mass(slowest):

@@ -34,6 +34,7 @@ def removed_case(model: Specification) -> list[str]:
     closure = weaken(conjoin(region), {}, sides=sides | dict.fromkeys(suspects, (FALSE, FALSE)))
     ranges = [literal for name in integrated for literal in between(name, *model.bounds[name])]
     solver = Solver(*region, *ranges, negate(closure))
+    suspects.sort(key=lambda equality: -len(variables(equality)[0]))  # which may be a definition
     return next((variables(equality)[0] for equality in suspects if solver.allows(equality)), [])
 
 

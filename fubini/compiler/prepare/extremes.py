@@ -1,15 +1,19 @@
 """Maxima and minima, which are if-then-elses whose condition compares their branches."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from flint import fmpq
 
 from fubini.compiler.prepare.measure import difference
-from fubini.model.arithmetic import add, as_number, constant, real, scale
+from fubini.model.arithmetic import add, as_number, constant, real, scale, subtract
 from fubini.model.comparisons import compare
-from fubini.model.logic import conjoin, disjoin
-from fubini.model.rewriting import transform
-from fubini.model.terms import Add, Atom, Comparison, Ite, Mul, Polynomial, Term, shared
+from fubini.model.logic import conjoin, disjoin, ite, signed
+from fubini.model.ranges import wide_range
+from fubini.model.rewriting import rebuild
+from fubini.model.terms import Add, Atom, Box, Comparison, Ite, Mul, Polynomial, Term, shared
+from fubini.model.variables import is_infinite
+from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
 
@@ -17,11 +21,20 @@ def extreme_of(term: Term) -> str | None:
     """Return ">=" for the maximum of two branches, "<=" for their minimum, and None for any other term."""
     if type(term) is not Ite or term.is_formula or not isinstance(term.args[0], Atom | Comparison) or term.degree > 1:
         return None
-    condition, then, otherwise = term.args
-    for relation, mirrored in ((">=", "<="), ("<=", ">="), (">", "<"), ("<", ">")):
-        if condition in (compare(then, relation, otherwise), compare(otherwise, mirrored, then)):
-            return relation[0] + "="
-    return None
+    (ours, our_number), (theirs, their_number) = (
+        summands_of(difference(term.args[0])),
+        summands_of(subtract(*term.args[1:])),
+    )
+    if term.args[0].relation == "==" or not ours or ours.keys() != theirs.keys():
+        return None
+    ratio = next(theirs[part] / c for part, c in ours.items())
+    is_same = their_number == ratio * our_number and all(theirs[part] == ratio * c for part, c in ours.items())
+    return ("<=" if ratio > 0 else ">=") if is_same else None
+
+
+def extreme(kind: str, one: Term, other: Term) -> Term:
+    """Return the maximum or the minimum of two expressions."""
+    return ite(compare(one, kind, other), one, other)
 
 
 class Lattice:
@@ -95,15 +108,42 @@ def distributed(roots: Sequence[Term], definitions: Mapping[str, Term]) -> list[
         ):
             return term
         parts, number = summands_of(difference(term))
-        extreme = next((part for part in parts if extreme_of(resolve(part))), None)
-        if extreme is None or len(parts) > 2:
+        found = next((part for part in parts if extreme_of(resolve(part))), None)
+        if found is None or len(parts) > 2:
             return term
-        slope = parts.pop(extreme)
+        slope = parts.pop(found)
         level = scale(add([constant(number), *[scale(part, c) for part, c in parts.items()]]), -1 / slope)
-        lattice = Lattice(extreme, resolve)
+        lattice = Lattice(found, resolve)
         sides = (
             ["<=", ">="] if term.relation == "==" else [term.relation if slope > 0 else term.relation.replace("<", ">")]
         )
         return conjoin([lattice.compared(side, lambda leaf: compare(leaf, side, level)) for side in sides])  # noqa: B023
 
-    return transform(roots, change)
+    images, kind_of = dict[Term, Term](), functools.cache(extreme_of)
+    for term in postorder(roots, lambda term: term.args[1:] if kind_of(term) else term.args):
+        tick()
+        args = [images[arg] for arg in (term.args[1:] if kind_of(term) else term.args)]
+        if args == list(term.args[len(term.args) - len(args) :]):
+            images[term] = change(term)
+        else:
+            images[term] = extreme(kind, *args) if (kind := kind_of(term)) else change(rebuild(term, args))
+    return [images[root] for root in roots]
+
+
+def limits_of_summands(factors: Sequence[Term], box: Box) -> list[Term]:
+    """Return for each term of a bounded sum of cases the bound that the least values of the others leave it."""
+    found = []
+    for leaf, holds in map(signed, factors):
+        if type(leaf) is Comparison and leaf.relation != "==":
+            parts, number = summands_of(leaf.args[0] if holds else scale(leaf.args[0], fmpq(-1)))
+            least = {part: _least(part, c, box) for part, c in parts.items()}
+            if len(parts) > 2 and not is_infinite(slack := -number - sum(least.values())):
+                found += [compare(scale(part, c), "<=", constant(slack + least[part])) for part, c in parts.items()]
+    return found
+
+
+def _least(part: Term, factor: fmpq, box: Box) -> fmpq:
+    """A maximum is at least each of its operands and their mean, which is zero for an absolute value."""
+    is_maximum = extreme_of(part) == (">=" if factor > 0 else "<=")
+    below = [*part.args[1:], scale(add(part.args[1:]), fmpq(1, 2))] if is_maximum else [part]
+    return max([wide_range(scale(term, factor), box)[0] for term in below])

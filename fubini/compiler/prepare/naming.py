@@ -9,21 +9,21 @@ from typing import TypeAlias
 
 from flint import fmpq
 
-from fubini.compiler.prepare.extremes import addends, extreme_of, name_of
+from fubini.compiler.prepare.extremes import addends, extreme, extreme_of, name_of
 from fubini.compiler.prepare.measure import difference
 from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.model.arithmetic import add, as_number, constant, real, scale
-from fubini.model.comparisons import compare, sign_test
+from fubini.model.comparisons import sign_test
 from fubini.model.functions import DIRAC, calls
-from fubini.model.logic import ite, signed
+from fubini.model.logic import signed
 from fubini.model.rewriting import rebuild, substitute
 from fubini.model.terms import Atom, Boolean, Call, Comparison, Ite, Polynomial, Term, own_reals, shared
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
-_LONG = 3  # parts of a sum
-_Vertex: TypeAlias = tuple[Term, bool]
-"""A term, and whether it lies within a constraint, a call or a definition, rather than being a weight."""
+_LONG, _LONG_IN_CALL = 3, 4  # parts of a sum. A law has its own variable as well
+_Vertex: TypeAlias = tuple[Term, int]
+"""A term, and the length from which it is named if it is a sum. That is zero in a weight, where none is."""
 _Sum: TypeAlias = tuple[dict[Term, fmpq], fmpq]
 
 
@@ -42,7 +42,7 @@ class Naming:
         self._sums: dict[Term, _Sum] = {}
         self._longest: dict[Term, tuple[dict[Term, fmpq], Term]] = {}  # the last named sum that begins with a part
         self._images: dict[_Vertex, Term] = {}
-        tops = [(term, False) for term in roots] + [(term, True) for term in focus]
+        tops = [(term, 0) for term in roots] + [(term, _LONG) for term in focus]
         self._uses = Counter(
             [below[0] for vertex in postorder(tops, self._operands) for below in self._operands(vertex)]
         )
@@ -61,21 +61,22 @@ class Naming:
         return self._kinds[term]
 
     def _operands(self, vertex: _Vertex) -> list[_Vertex]:
-        term, is_inside = vertex
+        term, length = vertex
+        length = _LONG if type(term) is Comparison else _LONG_IN_CALL if type(term) is Call else length
         if definition := self._definition(term):
-            return [(definition, True)]
+            return [(definition, _LONG)]
         if type(term) is Atom:
-            return [(shared(difference(term)), True)]
+            return [(shared(difference(term)), _LONG)]
         if type(term) is Polynomial and name_of(term) is None:
-            return [(shared(real(name)), True) for name in own_reals(term)]
+            return [(shared(real(name)), _LONG) for name in own_reals(term)]
         args = term.args[1:] if type(term) is Ite and self._kind(term) else term.args
-        return [(arg, not arg.is_formula and (is_inside or type(term) in (Comparison, Call))) for arg in args]
+        return [(arg, 0 if arg.is_formula else length) for arg in args]
 
     def _is_sum(self, vertex: _Vertex) -> bool:
-        return vertex[1] and vertex[0].degree < 2 and bool(addends(vertex[0]))
+        return bool(vertex[1] and vertex[0].degree < 2 and addends(vertex[0]))
 
     def _children(self, vertex: _Vertex) -> list[_Vertex]:
-        return [(part, True) for part in self._sum(vertex[0])[0]] if self._is_sum(vertex) else self._operands(vertex)
+        return [(part, _LONG) for part in self._sum(vertex[0])[0]] if self._is_sum(vertex) else self._operands(vertex)
 
     def _sum(self, root: Term) -> _Sum:
         """Return the parts of a sum with their coefficients, and its constant."""
@@ -95,25 +96,26 @@ class Naming:
             self._sums[root] = {part: c for part, c in parts.items() if c}, number
         return self._sums[root]
 
-    def _image(self, term: Term, is_inside: bool) -> Term:
-        images = [self._images[child] for child in self._children((term, is_inside))]
+    def _image(self, term: Term, length: int) -> Term:
+        images = [self._images[child] for child in self._children((term, length))]
         if self._definition(term):
             is_shared = self._uses[term] > 1 or name_of(term) in self._pinned
             return self._named(images[0], name_of(term)) if is_shared and not images[0].is_formula else images[0]
-        if self._is_sum((term, is_inside)):
+        if self._is_sum((term, length)):
             parts, number = self._sum(term)
-            return add([self._summed(zip(images, parts.values()), self._uses[term] > 1), constant(number)])
+            return add(
+                [self._summed(zip(images, parts.values()), 2 if self._uses[term] > 1 else length), constant(number)]
+            )
         if type(term) is Atom:
             return sign_test(images[0], term.relation)
         if type(term) is Polynomial:
             return substitute([term], dict(zip(own_reals(term), images)))[0] if images else term
         if type(term) is Ite and (kind := self._kind(term)):
-            one, other = map(self._named, images)
-            return self._named(ite(compare(one, kind, other), one, other))
+            return self._named(extreme(kind, *map(self._named, images)))
         image = rebuild(term, images) if term.args else term
-        return self._named(image) if is_inside and type(term) is Ite and self._uses[term] > 1 else image
+        return self._named(image) if length and type(term) is Ite and self._uses[term] > 1 else image
 
-    def _summed(self, summands: Iterable[tuple[Term, fmpq]], is_shared: bool) -> Term:
+    def _summed(self, summands: Iterable[tuple[Term, fmpq]], length: int) -> Term:
         """Return a sum, which is named if it is long or shared. One that extends an earlier one is written in that."""
         parts: dict[Term, fmpq] = {}
         for part, c in summands:
@@ -126,7 +128,7 @@ class Naming:
         if name and earlier.items() <= parts.items():
             parts = {name: fmpq(1)} | {part: c for part, c in parts.items() if part not in earlier}
         total = shared(add([scale(part, c) for part, c in parts.items()]))
-        if len(whole) >= _LONG or (is_shared and len(whole) > 1):
+        if len(whole) >= length:
             self._longest[first] = whole, (total := self._named(total))
         return scale(total, unit)
 
@@ -143,7 +145,7 @@ class Naming:
 
     def known(self) -> dict[str, Term]:
         """Return the image of each of the statement's own definitions that has one."""
-        pairs = [(name, (shared(real(name)), True)) for name in self._statement.definitions]
+        pairs = [(name, (shared(real(name)), _LONG)) for name in self._statement.definitions]
         return {name: self._images[vertex] for name, vertex in pairs if vertex in self._images}
 
 

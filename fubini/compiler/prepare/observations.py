@@ -1,27 +1,35 @@
 """Observing the value of an expression that has a density there.
 
-In each case of the expression one real is solved for, so the others and a number for that case are left to integrate.
+In each case of the expression one real is solved for. What is left to integrate are the other reals, and the number of
+the case if there are several.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import dataclasses
+import graphlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
 from flint import fmpq
 
 from fubini.compiler.prepare.equations import pieces_in
-from fubini.compiler.prepare.extremes import name_of, summands_of
+from fubini.compiler.prepare.extremes import extreme_of, name_of, summands_of
 from fubini.compiler.prepare.measure import unit_mass
 from fubini.compiler.prepare.statement import Statement, names_in
-from fubini.model.arithmetic import ONE, ZERO, constant, multiply, real, scale, subtract
+from fubini.compiler.prepare.whole import value_names
+from fubini.model.arithmetic import ONE, ZERO, add, constant, real, scale, subtract
 from fubini.model.comparisons import compare
+from fubini.model.distributions import UNIFORM
+from fubini.model.functions import DIRAC, calls
 from fubini.model.logic import conjoin, disjoin, implies, ite, negate
-from fubini.model.rewriting import substitute
-from fubini.model.terms import FALSE, TRUE, Term
-from fubini.model.variables import Integer, Real, is_infinite
+from fubini.model.rewriting import factorize, substitute
+from fubini.model.terms import FALSE, TRUE, Call, Ite, Term
+from fubini.model.variables import Integer, Real, integers_of, is_infinite
+
+_MAX_STEPS = 2000  # through the definitions, beyond which they are substituted instead
 
 
 class _Case(NamedTuple):
-    """Where `guard` holds, the expression is `slope * pivot` plus the rest, and is zero at `root`."""
+    """Where `guard` holds, the expression is `slope * pivot` plus the rest, and has its value at `root`."""
 
     pivot: str
     guard: Term
@@ -31,32 +39,66 @@ class _Case(NamedTuple):
 
 def observing(statement: Statement, expression: Term, value: Term) -> Statement:
     """Return the statement on the slice where an expression has a value. Its mass is the density there."""
-    cases = list(_cases(statement, subtract(expression, value)))
+    difference = subtract(expression, value)
+    is_direct = (cases := _along_definitions(statement, difference)) is not None
+    cases = list(_by_pieces(statement, difference)) if cases is None else cases
     variables, definitions, laws = dict(statement.variables), dict(statement.definitions), dict(statement.laws)
-    factors, spares = [*statement.factors, TRUE if cases else FALSE], {}
-    is_alone = len(cases) == 1
-    which = real(number := _fresh("case", statement))
-    variables |= {} if len(cases) < 2 else {number: Integer(fmpq(0), fmpq(len(cases) - 1))}
+    factors, spares = [*statement.factors, TRUE if cases else FALSE], dict[str, Term]()
     for pivot in dict.fromkeys([case.pivot for case in cases]):
-        low, high = variables.pop(pivot)  # type: ignore[misc]
-        factors += [laws.pop(pivot)] if pivot in laws else []
-        factors += [
-            compare(real(pivot), op, constant(end)) for op, end in ((">=", low), ("<=", high)) if not is_infinite(end)
-        ]
-        if not is_alone:
-            variables[spare := _fresh(f"{pivot} elsewhere", statement)] = Real(low, high)
-            definitions[pivot] = spares[pivot] = real(spare)
-    for index, (pivot, guard, slope, root) in enumerate(cases):
-        is_chosen = TRUE if is_alone else compare(which, "==", constant(index))
-        definitions[pivot] = root if is_alone else ite(is_chosen, substitute([root], spares)[0], definitions[pivot])
-        factors += [implies(is_chosen, substitute(substitute([guard], {pivot: root}), spares)[0])]
-        weight = constant(1 / abs(slope))
-        factors.append(
-            weight
-            if is_alone
-            else ite(is_chosen, multiply([weight, unit_mass(spares[pivot], *statement.variables[pivot])]), ONE)
+        ends = zip((">=", "<="), cast(Real, variables.pop(pivot)))
+        factors += (
+            [laws.pop(pivot)]
+            if pivot in laws
+            else [compare(real(pivot), op, constant(x)) for op, x in ends if not is_infinite(x)]
         )
+        if len(cases) > 1:
+            variables[spare := _fresh(f"{pivot} elsewhere", statement)] = statement.variables[pivot]
+            definitions[pivot] = spares[pivot] = real(spare)
+    if len(cases) == 1:
+        pivot, guard, slope, definitions[cases[0].pivot] = cases[0]
+        factors += [guard, constant(1 / abs(slope))]
+    elif cases:
+        variables[number := _fresh("case", statement)] = Integer(fmpq(0), fmpq(len(cases) - 1))
+        for index, (pivot, guard, slope, root) in enumerate(cases):
+            is_chosen, unused = (
+                compare(real(number), "==", constant(index)),
+                unit_mass(spares[pivot], *statement.box[pivot]),
+            )
+            definitions[pivot] = ite(
+                is_chosen, root if is_direct else substitute([root], spares)[0], definitions[pivot]
+            )
+            guard = guard if is_direct else substitute(substitute([guard], {pivot: root}), spares)[0]
+            factors += [
+                *[implies(is_chosen, part) for part in factorize([guard])],
+                ite(is_chosen, scale(unused, 1 / abs(slope)), ONE),
+            ]
     return Statement(factors, variables, definitions, laws)
+
+
+def without_masses(statement: Statement) -> Statement:
+    """Return a statement in which each point mass among the factors has become a slice.
+
+    One that applies only under a condition is a slice of a further real otherwise, whose density at zero is one.
+    """
+    masses = [factor for factor in statement.factors if any(call.function is DIRAC for call in calls(factor))]
+    statement = (
+        dataclasses.replace(statement, factors=[f for f in statement.factors if f not in masses])
+        if masses
+        else statement
+    )
+    for mass in masses:
+        spare = _fresh(f"unobserved {len(statement.variables)}", statement)
+        cases = [(guard, value) for guard, value in branches_of_choices(mass)]
+        expression = real(spare)
+        for guard, value in cases:
+            if type(value) is Call and value.function is DIRAC:
+                expression = ite(guard, value.args[0], expression)
+        if spare in names_in(expression):
+            law = UNIFORM(add([real(spare), constant(fmpq(1, 2))]), ONE)
+            variables = {**statement.variables, spare: Real(fmpq(-1, 2), fmpq(1, 2))}
+            statement = dataclasses.replace(statement, variables=variables, laws={**statement.laws, spare: law})
+        statement = observing(statement, expression, ZERO)
+    return statement
 
 
 def _fresh(name: str, statement: Statement) -> str:
@@ -65,19 +107,63 @@ def _fresh(name: str, statement: Statement) -> str:
     return name
 
 
-def _cases(statement: Statement, difference: Term) -> Iterator[_Case]:
-    """Yield disjoint cases that cover all those with a real. The latest real goes first."""
-    parts, _ = summands_of(difference)
-    while len(parts) == 1 and (name := name_of(next(iter(parts)))) in statement.definitions:
-        parts, _ = summands_of(difference := substitute([difference], {name: statement.definitions[name]})[0])
+def _along_definitions(statement: Statement, difference: Term) -> list[_Case] | None:
+    """Return the cases that the definitions spell, in terms of the earlier ones, or None if that leads nowhere."""
+    cases, pending = [], [(difference, TRUE)]
+    for _ in range(_MAX_STEPS):
+        if not pending:
+            return cases if _is_acyclic(statement, cases) else None
+        term, guard = pending.pop()
+        parts, _number = summands_of(term)
+        if case := _solved(statement, term, guard):
+            cases.append(case)
+        elif any(map(extreme_of, parts)):
+            return None
+        elif part := next((p for p in reversed(parts) if type(p) is Ite or name_of(p) in statement.definitions), None):
+            sides = (
+                zip((part.args[0], negate(part.args[0])), part.args[1:])
+                if part.args
+                else [(TRUE, statement.definitions[name_of(part) or ""])]
+            )
+            rest = add([constant(_number), *[scale(other, c) for other, c in parts.items() if other is not part]])
+            guards = [(conjoin(factorize([guard, side])), value) for side, value in sides]
+            pending += [(add([rest, scale(value, parts[part])]), g) for g, value in guards if g is not FALSE]
+        elif not value_names(term) <= integers_of(statement.variables):
+            return None
+    return None
+
+
+def _solved(statement: Statement, term: Term, guard: Term) -> _Case | None:
+    """Solve a sum for its last real that the other terms do not rest on, by a definition or by a law."""
+    parts, number = summands_of(term)
     for part, slope in reversed(parts.items()):
-        others = statement.ancestors(names_in(*[other for other in parts if other is not part]))
-        if type(statement.variables.get(name := name_of(part) or "")) is Real and name not in others:
-            yield _Case(name, TRUE, slope, scale(substitute([difference], {name: ZERO})[0], -1 / slope))
-            return
-    (difference,), taken = substitute([difference], statement.inlined()), FALSE
+        if type(statement.variables.get(name := name_of(part) or "")) is Real:
+            rest = add([constant(number), *[scale(other, c) for other, c in parts.items() if other is not part]])
+            if name not in statement.ancestors(names_in(rest)):
+                return _Case(name, guard, slope, scale(rest, -1 / slope))
+    return None
+
+
+def _is_acyclic(statement: Statement, cases: Sequence[_Case]) -> bool:
+    order = graphlib.TopologicalSorter(
+        {name: statement.parents(name) for name in [*statement.definitions, *statement.laws]}
+    )
+    for case in cases:
+        order.add(case.pivot, *names_in(case.root))
+    try:
+        order.prepare()
+    except graphlib.CycleError:
+        return False
+    return True
+
+
+def _by_pieces(statement: Statement, difference: Term) -> Iterator[_Case]:
+    """Yield disjoint cases in terms of the variables alone, which cover all those with a real."""
+    (difference,), taken = substitute([difference], statement.inlined()), cast(Term, FALSE)
     used = set(names_in(difference))
-    for name in reversed([x for x, variable in statement.variables.items() if type(variable) is Real and x in used]):
+    for name in reversed([x for x in statement.ancestors(statement.variables) if x in used]):
+        if type(statement.variables[name]) is not Real:
+            continue
         pieces = [piece for piece in pieces_in(difference, name) if piece.slope]
         for guard, slope, rest in pieces:
             if (guard := conjoin([guard, negate(taken)])) is not FALSE:

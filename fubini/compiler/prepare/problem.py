@@ -10,6 +10,7 @@ from flint import fmpq
 
 from fubini.compiler.prepare.bounds import find_box, tightened
 from fubini.compiler.prepare.definitions import define
+from fubini.compiler.prepare.extremes import limits_of_summands
 from fubini.compiler.prepare.implied import without_implied
 from fubini.compiler.prepare.measure import approached, between, has_measure, nonzero
 from fubini.compiler.prepare.whole import halfway
@@ -25,7 +26,7 @@ from fubini.model.ranges import form_range
 from fubini.model.rewriting import factorize, rebuild, substitute, transform
 from fubini.model.specification import Specification
 from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Box, Comparison, Term, Truth, arguments, shared, variables
-from fubini.model.variables import Variables, booleans_of, bounds_of, declare, integers_of, is_infinite
+from fubini.model.variables import Variables, booleans_of, bounds_of, closed, declare, integers_of, is_infinite
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
@@ -151,7 +152,10 @@ def prepare(model: Specification, values: Mapping[str, Term] = _NO_VALUES) -> Pr
     """
     factors, integrated, definitions = eliminated(model, values)
     factors = _propagate_booleans(factors)
-    box = find_box(factors, {name: model.bounds[name] for name in integrated})
+    bounds = {name: model.bounds[name] for name in integrated}
+    is_open = any(None in ends for ends in bounds.values())
+    hints = limits_of_summands(factors, {name: closed(ends) for name, ends in bounds.items()}) if is_open else []
+    box = find_box([*hints, *factors], bounds)
     if box is None:
         factors, box = [FALSE], dict.fromkeys(integrated, (fmpq(0), fmpq(1)))
     while box and (normal := normalize(factors, box)) != factors:

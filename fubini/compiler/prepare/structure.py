@@ -124,6 +124,7 @@ class _Structure:
         self._users: defaultdict[str, set[object]] = defaultdict(set)  # definitions, and constraints on several reals
         self._readers: defaultdict[str, set[object]] = defaultdict(set)  # of a definition: factors that name it at all
         self._inlined_in: defaultdict[str, list[str]] = defaultdict(list)
+        self._lawful = statement.laws.keys()
         self._linked: set[str] = set()  # reals that share a factor with another
         self._kinds: defaultdict[str, set[object]] = defaultdict(set)  # of the densities on each real
         if naming.definitions:
@@ -282,7 +283,8 @@ class _Structure:
         for name in self._inlined_in.pop(pivot, ()):
             self.images[name] = substitute([self.images[name]], {pivot: image})[0]
         self.images[pivot] = image
-        ends = zip((">=", "<="), self.variables.pop(pivot))
+        domain = cast(Real, self.variables.pop(pivot))
+        ends = () if pivot in self._lawful else zip((">=", "<="), domain)  # a law has its own support
         self._add(
             constant(1 / abs(slope)), *[compare(image, op, constant(end)) for op, end in ends if not is_infinite(end)]
         )

@@ -7,14 +7,18 @@ whole is at most the product of those and the sum of these.
 import dataclasses
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from flint import fmpq
 
+from fubini.compiler.prepare.extremes import name_of, summands_of
 from fubini.compiler.prepare.statement import Statement
 from fubini.errors import BudgetError
-from fubini.model.distributions import POISSON, Family, choices_of, location_of
+from fubini.model.arithmetic import as_number
+from fubini.model.distributions import NORMAL, POISSON, Family, choices_of, location_of
 from fubini.model.functions import EXP, Table
 from fubini.model.numbers import binary_value, logarithm, nearest_float
 from fubini.model.ranges import wide_range
@@ -31,18 +35,46 @@ def truncated(statement: Statement, depth: float, reals_too: bool) -> Statement:
     wanted = [x for x in box if any(map(is_infinite, box[x])) and (reals_too or type(variables[x]) is Integer)]
     if not wanted:
         return statement
+    gaussians = _Gaussians()
     for name in statement.ancestors([*wanted, *statement.definitions]):
         if name in statement.definitions and not statement.definitions[name].is_formula:
             box[name] = wide_range(statement.definitions[name], box)
         elif name in wanted and name in statement.laws:
             laws = [call for call in postorder([statement.laws[name]], choices_of) if type(call) is Call]
             lows, highs = zip(*[_bulk(name, call, box, depth) for call in laws])
+            if (ends := gaussians.bulk(name, statement.laws[name], _reach(NORMAL, (fmpq(1),), depth)[1])) is not None:
+                lows, highs = ends[:1], ends[1:]
             box[name], cuts = (max(box[name][0], min(lows)), min(box[name][1], max(highs))), cuts + 2
             variables[name] = type(variables[name])(*box[name])
         elif name in wanted:
             raise BudgetError("stopped, since too many reals without bounds are tied together: give each a range")
     peak = sum([_log_peak(factor, box) for factor in statement.factors if not factor.is_formula])
     return dataclasses.replace(statement, variables=variables, cut=peak + math.log(cuts) - depth)
+
+
+class _Gaussians:
+    """The reals that are jointly normal, each as its mean and its multiples of independent standard ones.
+
+    Their ranges come from their own variances. Adding up intervals would widen them at each step of a chain.
+    """
+
+    def __init__(self) -> None:
+        self.means, self.loadings = dict[str, fmpq](), dict[str, Counter[str]]()
+
+    def bulk(self, name: str, law: Term, deviations: fmpq) -> Interval | None:
+        """Record a real, and return the range within so many deviations, if its law makes it one of these."""
+        if type(law) is not Call or law.function is not NORMAL or (scale := as_number(law.args[1])) is None:
+            return None
+        parts, mean = summands_of(location_of(name, law))
+        loadings: Any = Counter({name: float(scale)})
+        for part, c in parts.items():
+            if (parent := name_of(part)) not in self.means:
+                return None
+            mean += c * self.means[parent]
+            loadings.update({source: float(c) * a for source, a in self.loadings[parent].items()})
+        self.means[name], self.loadings[name], spread = mean, loadings, math.hypot(*loadings.values())
+        reach = _short(float(deviations) * spread, spread, math.ceil)
+        return mean - reach, mean + reach
 
 
 def _corners(call: Call, box: Box) -> list[tuple[fmpq, ...]]:

@@ -131,7 +131,8 @@ class Smooths(Algebra):
 
     def multiply(self, left: Value, right: Value) -> Value:
         ours, theirs = summands_in(left), summands_in(right)
-        if min(len(ours), len(theirs)) > 1 and len(ours) * len(theirs) > _MAX_SUMMANDS:
+        repeated = (len(theirs) > 1) * _cost(left) + (len(ours) > 1) * _cost(right)  # in each term of the product
+        if repeated > 2 * _HEAVY or min(len(ours), len(theirs)) > 1 < len(ours) * len(theirs) / _MAX_SUMMANDS:
             ours, theirs = _mixtures(ours), _mixtures(theirs)
         products = []
         for (a, one), (b, other) in itertools.product(ours, theirs):
@@ -139,6 +140,12 @@ class Smooths(Algebra):
             if body := other if one is UNIT else one if other is UNIT else one.times(other):
                 products.append(Summand(a * b, body))
         return value_of(products)
+
+    def product(self, values: Sequence[Value]) -> Value:
+        lengths = [len(summands_in(value)) for value in values]
+        if math.prod(lengths) > max(_MAX_SUMMANDS, *lengths, 0):
+            values = [value_of(_mixtures(summands_in(value))) for value in values]
+        return super().product(values)
 
     def integrate(self, factors: list[Value], name: str) -> Value:
         if any(len(cast(Smooth, factor).names) > 1 for factor in factors):

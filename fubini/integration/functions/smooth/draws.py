@@ -8,7 +8,8 @@ from fubini.integration.choices import choose
 from fubini.integration.functions.curves.series import rule
 from fubini.integration.functions.curves.tables import invert
 from fubini.integration.functions.smooth.factors import Point, Ridge
-from fubini.integration.functions.smooth.integrals import inner_part, integrand_of, lone_bell
+from fubini.integration.functions.smooth.integrals import inner_part, lone_bell
+from fubini.integration.functions.smooth.nested import integrand_of
 from fubini.integration.functions.smooth.products import Body
 from fubini.integration.functions.smooth.quadrature import NODES, Integrand
 from fubini.integration.precision import DRAW_TOLERANCE
@@ -40,7 +41,7 @@ def draw(body: Body, name: str, box: Box, given: Columns, count: int, generator:
 
 def _by_panels(integrand: Integrand, anchors: Mapping[str, Array], rows: Array, generator: Random) -> Array:
     """Pick a panel of each row by its mass, and invert the integral of the polynomial through its nodes."""
-    stretches, panels = integrand.panels(anchors, DRAW_TOLERANCE**2)
+    stretches, panels = integrand.panels(anchors, DRAW_TOLERANCE**1.5)
     if not len(panels.tops):
         return np.full(len(rows), np.nan)
     owners = stretches.rows[panels.stretches]

@@ -41,10 +41,13 @@ class Plane(NamedTuple):
 
 
 class Factor:
-    """A function of `arguments` that is smooth off its `planes`. Its values take integrals that are `depth` deep."""
+    """A function of `arguments` that is smooth off its `planes`.
+
+    It holds integrals that are `nesting` deep, and its values take quadratures that are `depth` deep.
+    """
 
     arguments: Sequence[Affine]
-    cost, depth = 1, 0
+    cost, depth, nesting = 1, 0, 0
 
     @functools.cached_property
     def names(self) -> frozenset[str]:
@@ -131,6 +134,7 @@ class Mixture(Factor):
         self.parts, every = parts, [factor for part in parts for factor in part.factors]
         self.arguments = [argument for factor in every for argument in factor.arguments]
         self.cost, self.depth = 1 + sum([f.cost for f in every]), max([f.depth for f in every], default=0)
+        self.nesting = max([factor.nesting for factor in every], default=0)
 
     @property
     def planes(self) -> Iterable[Plane]:

@@ -8,18 +8,16 @@ integral that is taken anew wherever its value is wanted.
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-import numpy as np
 from flint import fmpq
 
 from fubini.errors import BudgetError
 from fubini.integration.functions.balls import Ball, Number
 from fubini.integration.functions.smooth import factors
 from fubini.integration.functions.smooth.affine import Affine
-from fubini.integration.functions.smooth.factors import Factor, Plane, Point, Powers, Ridge, planes_of, values_at
-from fubini.integration.functions.smooth.marks import Line, crossings, lines_along
-from fubini.integration.functions.smooth.places import plus
+from fubini.integration.functions.smooth.factors import Factor, Plane, Powers, Ridge, planes_of, values_at
+from fubini.integration.functions.smooth.marks import crossings
+from fubini.integration.functions.smooth.nested import Nested, Window, arguments_of, integrand_of
 from fubini.integration.functions.smooth.products import (
     Body,
     Bounds,
@@ -30,19 +28,18 @@ from fubini.integration.functions.smooth.products import (
     number_at,
     split_off,
 )
-from fubini.integration.functions.smooth.quadrature import Integrand
-from fubini.integration.functions.smooth.shapes import Bell, Ends, Logs, Reader
+from fubini.integration.functions.smooth.quadrature import Divergent
+from fubini.integration.functions.smooth.shapes import Bell, Ends
 from fubini.integration.functions.smooth.tabulation import Resolution, Tabulated, tabulated
 from fubini.model.comparisons import primitive
 from fubini.model.distributions import Mark
-from fubini.model.numbers import EPSILON, Array
+from fubini.model.numbers import EPSILON
 from fubini.model.ranges import form_range
 from fubini.model.terms import Box
 from fubini.model.variables import is_infinite
 
 _ARGUMENT = "\0"  # of a shape that is being tabulated. The reals of nested integrals add their depth to it
 _MAX_DEPTH = 3  # of quadratures within each other, where a tabulation counts as one. Each takes some hundred nodes
-_MAX_LANDMARKS = 12  # of a nested integral, apart from its singular planes
 _CACHED = 2**12
 
 
@@ -59,11 +56,6 @@ def ends_of(interval: tuple[fmpq, fmpq]) -> Ends:
     return None if is_infinite(low) else low, None if is_infinite(high) else high
 
 
-def integrand_of(name: str, powers: Powers, limits: Iterable[Affine]) -> Integrand:
-    """Return a product along a real, where some functions are positive."""
-    return Integrand(name, powers, lines_along(name, planes_of(powers), limits) or [Line(Affine(()), math.inf, 1)])
-
-
 def inner_part(body: Body, name: str, box: Box) -> tuple[Powers, list[Affine], Body] | None:
     """Return the factors and the limits on a real within its range, and the rest of a product, unless it is zero."""
     ours = {form: ends for form, ends in body.bounds.items() if name in dict(form)}
@@ -74,47 +66,6 @@ def inner_part(body: Body, name: str, box: Box) -> tuple[Powers, list[Affine], B
     others = {form: ends for form, ends in body.bounds.items() if form not in ours}
     outside = Body(exponent, others, {f: k for f, k in body.factors.items() if f not in inside})
     return factors.multiplied(inside.items(), [(factor, 1)] if factor else []), limits_of(bounds), outside
-
-
-class Nested(Factor):
-    """The integral over a real of its own of a product, where some `limits` are positive."""
-
-    def __init__(self, name: str, powers: Powers, limits: Sequence[Affine], tolerance: float) -> None:
-        self.name, self.powers, self.limits, self.tolerance = name, powers, limits, tolerance
-        self.arguments = [each.without(name) for each in _arguments(powers, limits)]
-        self.depth = 1 + max([factor.depth for factor in powers], default=0)
-
-    @functools.cached_property
-    def _integrand(self) -> Integrand:
-        return integrand_of(self.name, self.powers, self.limits)
-
-    @property
-    def planes(self) -> Iterable[Plane]:
-        planes = [plane for plane, _ in crossings(self._integrand.lines)]
-        smooth = sorted(
-            [plane for plane in planes if plane.order > 6 and plane.width < math.inf], key=lambda p: p.width
-        )
-        return [plane for plane in planes if plane.order <= 6] + smooth[:_MAX_LANDMARKS]
-
-    def substituted(self, name: str, image: Affine) -> "Nested":
-        limits = [limit.substituted(name, image) for limit in self.limits]
-        return Nested(self.name, factors.substituted(self.powers, name, image), limits, self.tolerance)
-
-    def reader(self, point: Point) -> Reader:
-        def read(rows: Array, x: Any) -> Logs:
-            shape = np.broadcast_shapes((len(rows), 1), np.shape(x) if point.moving in self.names else ())
-            moved = {
-                n: plus(point.anchors[n][rows], x) if n == point.moving else point.anchors[n][rows] for n in self.names
-            }
-            anchors = {name: np.broadcast_to(column, shape).ravel() for name, column in moved.items()}
-            logs, errors = self._integrand.integrals(anchors, self.tolerance)
-            return logs.reshape(shape), errors.reshape(shape)
-
-        return read
-
-
-def _arguments(powers: Powers, limits: Sequence[Affine]) -> list[Affine]:
-    return [*[argument for factor in powers for argument in factor.arguments], *limits]
 
 
 class Integrator:
@@ -137,8 +88,7 @@ class Integrator:
         )
         if (bounds := limited(outside.bounds, [high.plus(low, -1) for low in lowers for high in uppers])) is None:
             return None
-        depth = 1 + max([factor.depth for factor in powers], default=0)
-        inner = f"{_ARGUMENT}{depth}"
+        depth, inner = 1 + max([factor.depth for factor in powers], default=0), _unused_name(powers)
         pivot = max(powers, key=lambda factor: factor.cost, default=None)
         pivot_argument = next(x for x in (pivot.arguments if pivot else limits) if x.slope(name))
         image = pivot_argument.plus(Affine.variable(inner), -1).root(name)
@@ -152,7 +102,10 @@ class Integrator:
     def _shifted(
         self, inner: str, powers: Powers, limits: Sequence[Affine], bounds: Bounds, depth: int
     ) -> tuple[Number, Factor | None] | None:
-        outer = [each for each in [x.without(inner) for x in _arguments(powers, limits)] if each.form]
+        outer = [each for each in [x.without(inner) for x in arguments_of(powers, limits)] if each.form]
+        if depth == 1 and outer and not is_one_form(outer) and all(factor.names == {inner} for factor in powers):
+            if window := self._window(inner, powers, limits):
+                return fmpq(1), window
         if depth + bool(outer) > _MAX_DEPTH:
             raise TooDeep
         if not outer:
@@ -164,6 +117,20 @@ class Integrator:
         limits = tuple([limit.substituted(name, image) for limit in limits])
         shape = (ends := self._range(argument, bounds)) and self._shape(inner, moved, limits, ends)
         return (number_at(shape.scale, 0), Ridge(shape, argument)) if shape else None
+
+    def _window(self, inner: str, powers: Powers, limits: Sequence[Affine]) -> Window | None:
+        """Return the integral of a function of one real between moving limits, unless its cumulatives are infinite."""
+        fixed = [limit for limit in limits if len(limit.form) == 1]
+        edge = Affine.variable(_ARGUMENT).plus(Affine.variable(inner), -1)
+        try:
+            below, above = (
+                self._shape(inner, tuple(powers.items()), (*fixed, edge.scaled(fmpq(s))), (None, None)) for s in (1, -1)
+            )
+        except Divergent:
+            return None
+        return (
+            Window(Nested(inner, powers, limits, self.resolution.tolerance), below, above) if below and above else None
+        )
 
     def _range(self, argument: Affine, bounds: Bounds) -> Ends | None:
         """Return the values that an affine function can take within the box and some bounds."""
@@ -196,7 +163,7 @@ class Integrator:
 
     def collapsed(self, powers: Powers, bounds: Bounds) -> Summand | None:
         """Return a product whose factors depend on one form as one tabulated ridge, or None if it is zero."""
-        name, image = _solved(argument := next(x for x in _arguments(powers, ()) if x.form))
+        name, image = _solved(argument := next(x for x in arguments_of(powers, ()) if x.form))
         moved, ends = factors.substituted(powers, name, image), self._range(argument, bounds)
         marks = [_mark(plane) for plane in planes_of(moved) if plane.height.form]
         shape = ends and tabulated(lambda u: values_at(moved, {_ARGUMENT: u}), marks, ends, self.resolution)
@@ -206,6 +173,11 @@ class Integrator:
 def is_one_form(arguments: Iterable[Affine]) -> bool:
     """Tell whether the linear parts of some functions are multiples of one."""
     return len({primitive(list(each.form))[0] for each in arguments if each.form}) == 1
+
+
+def _unused_name(powers: Powers) -> str:
+    """Return a name for the real of an integral that none within it has, and that is the same for all like it."""
+    return f"{_ARGUMENT}{max([factor.nesting for factor in powers], default=0) + 1}"
 
 
 def _solved(argument: Affine) -> tuple[str, Affine]:

@@ -64,7 +64,9 @@ def crossings(lines: Sequence[Line]) -> Iterator[tuple[Plane, Line]]:
         for one, other in itertools.product(ours, theirs):
             widths = [line.width for line in (one, other) if line.width < math.inf]
             order = _joint_order(one.order, other.order + 1, True) if one.order + other.order < math.inf else math.inf
-            yield Plane(one.place.plus(other.place, -1), order, math.hypot(*widths) or math.inf), one
+            yield Plane(height := one.place.plus(other.place, -1), order, math.hypot(*widths) or math.inf), one
+            if order == math.inf and len(widths) == 2 and min(one.order, other.order) < math.inf:
+                yield Plane(height, order, widths[other.order == math.inf]), one  # a singularity is blurred by no more
 
 
 def worth_keeping(marks: Iterable[Mark], ends: Ends) -> list[Mark]:

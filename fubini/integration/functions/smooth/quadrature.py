@@ -21,7 +21,7 @@ from fubini.integration.functions.smooth.shapes import Logs
 from fubini.model.numbers import EPSILON, Array
 from fubini.runtime.budget import reserve, spend
 
-NODES = 24
+NODES = 32
 _FIRST, _LATER = 1.45, 3  # lengths in t of the panels of a stretch. The first holds ten widths
 _ROUGH_SPAN = 9  # in t, of the first panels towards a rough mark
 _LEAST_T, _GREATEST_T = -680, 300  # within which offsets, and their squares, are floats
@@ -201,7 +201,7 @@ class _Refiner:
             own, masses, inherited = np.where(is_blurred, masses, own), masses * units, inherited * units
         np.maximum.at(self.peaks, rows, logs.ravel()[best] + np.log(values @ self.gauss.weights * lengths))
         allowed = np.exp(self.peaks[rows] - tops) * (self.tolerance + 8 * EPSILON * abs(self.peaks[rows]))
-        parts = (own > np.maximum(allowed, inherited)) * (2 + 2 * (late > 0.02))
+        parts = (own > np.maximum(allowed, 4 * inherited)) * (2 + 2 * (late > 0.02))
         return Panels(which, starts, lengths, tops, values, masses, own + inherited), parts
 
     def _unfinished(self, panels: Panels, parts: Array, edges: Array) -> Array:

@@ -25,16 +25,21 @@ _CELLS, _CELL_TERMS = 32, 7  # a piece is kept as many short polynomials, which 
 _FAR = 1500  # in t, beyond all floats
 _STEPS = 1.4, 3.4, 7.4, 15.4, 31.4, 63.4  # in t, from the end of a segment to those of its first pieces
 _TOWARDS_ZERO = 1.5, 4.5, 12, 41  # likewise from its middle, towards a zero or a pole
+_OUTWARDS = 0.6, 1.2, 1.8, 2.6  # likewise towards infinity, where zero is the widest scale
 _MAX_REACH = 45  # in t, of the pieces towards infinity
 _FADING = 45  # nats, over which the accuracy fades from the tolerance to none
 _MAX_ROUNDS, _MAX_PIECES = 40, 5000
 
 
 class Resolution(NamedTuple):
-    """The relative error that one step may add, down to `depth` nats below the peak of its function."""
+    """The relative error that one step may add, down to `depth` nats below the peak of its function.
+
+    One that does not fall off is followed to exp(reach) times its scale.
+    """
 
     tolerance: float
     depth: float
+    reach: float
 
 
 class _Segments:
@@ -72,8 +77,8 @@ class _Segments:
         if self.lengths[segment] == np.inf:
             way, near = (1, left) if segment else (-1, right)
             first = math.log(near / unit) if near else -_TOWARDS_ZERO[0]
-            points = [first, *[first + step for step in _STEPS if first + step < 0.7], 1.4]
-            core = sorted([way * first, way * 1.4])
+            points = [first, *[first + step for step in _STEPS if first + step < -0.4], *_OUTWARDS]
+            core = sorted([way * first, way * _OUTWARDS[-1]])
             deep = [] if near else [-step for step in self._depths(segment)]
             return sorted([way * t for t in {*points, *deep}]), (core[0], core[1])
         low = math.log(left / (unit + right)) if left else -_TOWARDS_ZERO[0]
@@ -220,8 +225,8 @@ class _Fit:
         filled = np.where(is_finite, logs, lowest[:, None])
         series = (filled - filled[:, :1]) @ self.gauss.to_series
         series[:, 0] += filled[:, 0]
-        tails = np.where(is_finite.all(axis=1), abs(series[:, -3:]).sum(axis=1), np.inf)
-        tolerance, depth = self.resolution
+        tails = np.where(is_finite.all(axis=1), abs(series[:, -2:]).sum(axis=1), np.inf)
+        tolerance, depth, reach = self.resolution
         errors = errors + noise + EPSILON * abs(filled)
         fading = np.minimum(
             tolerance * np.exp((self.peak - tops - depth).clip(0) / 2), 0.01 * (1 + abs(self.peak - tops))
@@ -232,7 +237,10 @@ class _Fit:
         series[is_dead, 0] = -np.inf
         edges = np.where(ways > 0, logs[:, -1], logs[:, 0]) - self.peak
         goes_on = (ways != 0) & (-depth - _FADING < edges) & (edges < 10 * depth) & (abs(starts) < _MAX_REACH)
-        goes_on &= abs(series[:, 2:]).sum(axis=1) > allowed
+        is_falling = ways * (logs[:, -1] - logs[:, 0]) < -lengths
+        goes_on &= (abs(series[:, 2:]).sum(axis=1) > allowed) & (
+            is_falling | (abs(starts + lengths / 2) + lengths / 2 < reach)
+        )
         return _Pieces(segments, starts, lengths, series, errors + tails[:, None] / 2), tails <= allowed, goes_on
 
     def summit(self, marks: Sequence[Mark]) -> list[Mark]:
