@@ -17,7 +17,7 @@ _MAX_LINKED = 5  # a factor over more variables is decided along the order, and 
 _MAX_SUM_LINKED = 12
 _CHEAP = 7  # an order whose steps cost no more is not worth improving
 _REAL_BITS = 12  # a real in a smooth function costs about as much as an integer of so many
-_CHEAP_BITS, _FEW_NUMERIC = 20, 3
+_CHEAP_BITS, _FEW_NUMERIC, _MAX_DECIDED = 20, 3, 6
 _CORE_SIZES = range(13, 1000)  # a smaller core has no bad order, and minimum fill is too slow on a larger one
 
 
@@ -151,12 +151,14 @@ class _WeightedGraph(_Graph):
         return graph
 
     def cost(self, v: int) -> float:
-        cost = (
-            sum(map(self.weights.__getitem__, self.linked[v]))
-            + self.delays[v]
-            + self.numeric_delay * (v in self.numeric)
-        )
-        return cost if v < self.reals else cost + super().cost(v) - len(self.linked[v])
+        """A Boolean is cheap to sum out if it ties nothing new, or if its reals have too many Booleans to decide."""
+        cost = sum(map(self.weights.__getitem__, self.linked[v])) + self.delays[v]
+        if v < self.reals:
+            return cost + self.numeric_delay * (v in self.numeric)
+        reals = self.tied[v] - self.integers.keys()
+        is_crowded = all(len(self.linked[u]) - len(self.tied[u]) > _MAX_DECIDED for u in reals)
+        is_free = is_crowded or super().cost(v) == len(self.linked[v])
+        return cost - (_REAL_BITS - 1) * len(reals) if is_free else cost + self.new_tie_cost
 
     def eliminate(self, v: int) -> set[int]:
         if v < self.reals:
@@ -207,7 +209,11 @@ def elimination_order(
     rival = graph.copy() if len(remaining) in _CORE_SIZES else None
     is_complete = all(len(graph.linked[v]) >= len(remaining) - 1 for v in remaining)
     core, worst = graph.greedy(dict(remaining))
-    if rival and worst > (_CHEAP_BITS if preferences else _CHEAP) and not is_complete:
+    if (
+        rival
+        and (graph.bits > _CHEAP_BITS or graph.true_width > 3 if isinstance(graph, _WeightedGraph) else worst > _CHEAP)
+        and not is_complete
+    ):
         rival_core, rival_worst = rival.minimum_fill(remaining)
         if rival_worst < worst:
             core, graph = rival_core, rival

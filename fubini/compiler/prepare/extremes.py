@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 
 from flint import fmpq
 
@@ -10,8 +11,8 @@ from fubini.model.arithmetic import add, as_number, constant, real, scale, subtr
 from fubini.model.comparisons import compare
 from fubini.model.logic import conjoin, disjoin, ite, signed
 from fubini.model.ranges import wide_range
-from fubini.model.rewriting import rebuild
-from fubini.model.terms import Add, Atom, Box, Comparison, Ite, Mul, Polynomial, Term, shared
+from fubini.model.rewriting import factorize, rebuild
+from fubini.model.terms import TRUE, Add, Atom, Box, Comparison, Ite, Mul, Polynomial, Term, shared
 from fubini.model.variables import is_infinite
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
@@ -38,9 +39,10 @@ def extreme(kind: str, one: Term, other: Term) -> Term:
 
 
 class Lattice:
-    """Nested maxima and minima of some `leaves`. `resolve` may put a definition in the place of its name."""
+    """Nested maxima and minima of some `leaves`. It may go on through the names of some definitions."""
 
-    def __init__(self, root: Term, resolve: Callable[[Term], Term] = lambda term: term) -> None:
+    def __init__(self, root: Term, definitions: Mapping[str, Term] = MappingProxyType({})) -> None:
+        resolve = functools.partial(_resolved, definitions)
         self.root, self._joins = resolve(root), dict[Term, tuple[str, Sequence[Term]]]()
 
         def operands(term: Term) -> Sequence[Term]:
@@ -59,6 +61,20 @@ class Lattice:
                 kind, operands = self._joins[term]
                 formulas[term] = (disjoin if kind[0] == relation[0] else conjoin)(map(formulas.__getitem__, operands))
         return formulas[self.root]
+
+    def attained(self, leaf: Term, level: Term) -> list[Term]:
+        """Return where the whole is at a level, given that one leaf is, and no earlier leaf is."""
+
+        def side(relation: str) -> Term:
+            return self.compared(relation, lambda other: TRUE if other is leaf else compare(other, relation, level))
+
+        earlier = [compare(other, "!=", level) for other in self.leaves[: self.leaves.index(leaf)]]
+        return factorize([side("<="), side(">="), *earlier])
+
+
+def _resolved(definitions: Mapping[str, Term], term: Term) -> Term:
+    definition = definitions.get(name_of(term) or "")
+    return definition if definition and extreme_of(definition) else term
 
 
 def summands_of(expression: Term) -> tuple[dict[Term, fmpq], fmpq]:
@@ -98,22 +114,18 @@ def name_of(term: Term) -> str | None:
 def distributed(roots: Sequence[Term], definitions: Mapping[str, Term]) -> list[Term]:
     """Compare each operand of a maximum or a minimum on its own, which ties it to none of the others."""
 
-    def resolve(term: Term) -> Term:
-        definition = definitions.get(name_of(term) or "")
-        return definition if definition and extreme_of(definition) else term
-
     def change(term: Term) -> Term:
         if not isinstance(term, Atom | Comparison) or (
             type(term) is Atom and definitions.keys().isdisjoint(dict(term.form))
         ):
             return term
         parts, number = summands_of(difference(term))
-        found = next((part for part in parts if extreme_of(resolve(part))), None)
+        found = next((part for part in parts if extreme_of(_resolved(definitions, part))), None)
         if found is None or len(parts) > 2:
             return term
         slope = parts.pop(found)
         level = scale(add([constant(number), *[scale(part, c) for part, c in parts.items()]]), -1 / slope)
-        lattice = Lattice(found, resolve)
+        lattice = Lattice(found, definitions)
         sides = (
             ["<=", ">="] if term.relation == "==" else [term.relation if slope > 0 else term.relation.replace("<", ">")]
         )

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 from flint import fmpq
 
 from fubini.compiler.prepare.equations import pieces_in
-from fubini.compiler.prepare.extremes import extreme_of, name_of, summands_of
+from fubini.compiler.prepare.extremes import Lattice, extreme_of, name_of, summands_of
 from fubini.compiler.prepare.measure import unit_mass
 from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.compiler.prepare.whole import value_names
@@ -22,7 +22,7 @@ from fubini.model.distributions import UNIFORM
 from fubini.model.functions import DIRAC, calls
 from fubini.model.logic import conjoin, disjoin, implies, ite, negate
 from fubini.model.rewriting import factorize, substitute
-from fubini.model.terms import FALSE, TRUE, Call, Ite, Term
+from fubini.model.terms import FALSE, TRUE, Ite, Term
 from fubini.model.variables import Integer, Real, integers_of, is_infinite
 
 _MAX_STEPS = 2000  # through the definitions, beyond which they are substituted instead
@@ -72,7 +72,9 @@ def observing(statement: Statement, expression: Term, value: Term) -> Statement:
                 *[implies(is_chosen, part) for part in factorize([guard])],
                 ite(is_chosen, scale(unused, 1 / abs(slope)), ONE),
             ]
-    return Statement(factors, variables, definitions, laws)
+    moves = {pivot: definitions.pop(pivot) for pivot in spares if is_direct}  # as names they would seem to be shared
+    definitions, laws = (dict(zip(terms, substitute(list(terms.values()), moves))) for terms in (definitions, laws))
+    return Statement(substitute(factors, moves), variables, definitions | moves, laws)
 
 
 def without_masses(statement: Statement) -> Statement:
@@ -80,19 +82,22 @@ def without_masses(statement: Statement) -> Statement:
 
     One that applies only under a condition is a slice of a further real otherwise, whose density at zero is one.
     """
-    masses = [factor for factor in statement.factors if any(call.function is DIRAC for call in calls(factor))]
+    masses = [
+        factor for factor in factorize(statement.factors) if any(call.function is DIRAC for call in calls(factor))
+    ]
     statement = (
-        dataclasses.replace(statement, factors=[f for f in statement.factors if f not in masses])
+        dataclasses.replace(statement, factors=[f for f in factorize(statement.factors) if f not in masses])
         if masses
         else statement
     )
     for mass in masses:
         spare = _fresh(f"unobserved {len(statement.variables)}", statement)
-        cases = [(guard, value) for guard, value in branches_of_choices(mass)]
-        expression = real(spare)
-        for guard, value in cases:
-            if type(value) is Call and value.function is DIRAC:
-                expression = ite(guard, value.args[0], expression)
+        path = mass.args[0] if type(mass) is Ite else TRUE
+        expression = ite(
+            path if type(mass) is not Ite or mass.args[2] is ONE else negate(path),
+            next(iter(calls(mass))).args[0],
+            real(spare),
+        )
         if spare in names_in(expression):
             law = UNIFORM(add([real(spare), constant(fmpq(1, 2))]), ONE)
             variables = {**statement.variables, spare: Real(fmpq(-1, 2), fmpq(1, 2))}
@@ -114,23 +119,32 @@ def _along_definitions(statement: Statement, difference: Term) -> list[_Case] | 
         if not pending:
             return cases if _is_acyclic(statement, cases) else None
         term, guard = pending.pop()
-        parts, _number = summands_of(term)
+        parts, number = summands_of(term)
         if case := _solved(statement, term, guard):
             cases.append(case)
-        elif any(map(extreme_of, parts)):
-            return None
+        elif extremes := list(filter(extreme_of, parts)):
+            if len(parts) > 1:
+                return None
+            pending += _by_operand(statement, extremes[0], parts[extremes[0]], number, guard)
         elif part := next((p for p in reversed(parts) if type(p) is Ite or name_of(p) in statement.definitions), None):
             sides = (
                 zip((part.args[0], negate(part.args[0])), part.args[1:])
                 if part.args
                 else [(TRUE, statement.definitions[name_of(part) or ""])]
             )
-            rest = add([constant(_number), *[scale(other, c) for other, c in parts.items() if other is not part]])
+            rest = add([constant(number), *[scale(other, c) for other, c in parts.items() if other is not part]])
             guards = [(conjoin(factorize([guard, side])), value) for side, value in sides]
             pending += [(add([rest, scale(value, parts[part])]), g) for g, value in guards if g is not FALSE]
         elif not value_names(term) <= integers_of(statement.variables):
             return None
     return None
+
+
+def _by_operand(statement: Statement, whole: Term, slope: fmpq, number: fmpq, guard: Term) -> list[tuple[Term, Term]]:
+    """Return for each operand of a maximum or a minimum its difference from the value, and where it is the whole."""
+    lattice, level = Lattice(whole, statement.definitions), constant(-number / slope)
+    differences = [add([scale(leaf, slope), constant(number)]) for leaf in lattice.leaves]
+    return [(each, conjoin([guard, *lattice.attained(leaf, level)])) for leaf, each in zip(lattice.leaves, differences)]
 
 
 def _solved(statement: Statement, term: Term, guard: Term) -> _Case | None:

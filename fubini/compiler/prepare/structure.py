@@ -315,12 +315,9 @@ class _Structure:
                 )
                 mass = met if mass is ZERO and guard is found[-1][0] else ite(guard, met, mass)
             self._add(ite(is_chosen, mass, ONE))
-            if len(leaves) > 1:
-                sides = [
-                    lattice.compared(op, lambda x: TRUE if x is leaf else compare(x, op, result)) for op in ("<=", ">=")
-                ]
-                earlier = [compare(other, "!=", result) for other in leaves[:i]]
-                self._add(*[implies(is_chosen, formula) for formula in factorize([*sides, *earlier])])
+            self._add(
+                *[implies(is_chosen, formula) for formula in (lattice.attained(leaf, result) if leaves[1:] else ())]
+            )
         return result
 
     def _tag(self, points: Sequence[Term]) -> tuple[Term, Term, dict[Term, Term]] | None:

@@ -133,7 +133,12 @@ class Diracs(Wrapper):
         return self._value([(substitute(zeros, {name: image}), product)])
 
     def lightened(self, value: Value) -> Value:
-        return self._value([(zeros, self.inner.lightened(part)) for zeros, part in parts_of(value).items()])
+        """A mass at one value of an integer is an entry of a table, where it adds up with the others."""
+        parts = []
+        for zeros, part in parts_of(value).items():
+            alone = tuple([z for z in zeros if len(names := list(own_reals(z))) == 1 and names[0] in self.integers])
+            parts.append(([zero for zero in zeros if zero not in alone], self._spelt_out(alone, part)))
+        return self._value([(z, self.inner.lightened(part)) for z, part in parts_of(self._value(parts)).items()])
 
     def univariate(self, value: Value, name: str) -> Any:
         """Only an integer's masses can be part of its function."""

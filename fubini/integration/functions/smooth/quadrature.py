@@ -155,7 +155,7 @@ class _Refiner:
         lengths = np.where(rank, later, np.where(is_last, spans[which], _FIRST))
         is_edge = is_last & self.stretches.is_open[which]
         for number in range(_MAX_ROUNDS):
-            panels, parts = self._measured(which, starts, lengths)
+            panels, parts = self._measured(which, starts, lengths, excused(number))
             parts *= number < _MAX_ROUNDS - 1 and len(which) < _MAX_PANELS * len(self.peaks)
             edges = self._unfinished(panels, parts, is_edge.nonzero()[0])
             done.append([column[parts == 0] for column in panels])
@@ -174,7 +174,7 @@ class _Refiner:
         starts = self.stretches.starts[which]
         return np.where(self.stretches.ways[which] > 0, _GREATEST_T - starts, starts - _LEAST_T) - s
 
-    def _measured(self, which: Array, starts: Array, lengths: Array) -> tuple[Panels, Array]:
+    def _measured(self, which: Array, starts: Array, lengths: Array, excuse: float) -> tuple[Panels, Array]:
         """Return some panels, and into how many parts each must be split, which is none if it will do.
 
         Gauss's error is about the coefficient of twice the last degree, which is extrapolated from the last ones.
@@ -201,7 +201,7 @@ class _Refiner:
             own, masses, inherited = np.where(is_blurred, masses, own), masses * units, inherited * units
         np.maximum.at(self.peaks, rows, logs.ravel()[best] + np.log(values @ self.gauss.weights * lengths))
         allowed = np.exp(self.peaks[rows] - tops) * (self.tolerance + 8 * EPSILON * abs(self.peaks[rows]))
-        parts = (own > np.maximum(allowed, 4 * inherited)) * (2 + 2 * (late > 0.02))
+        parts = (own > np.maximum(allowed, excuse * inherited)) * (2 + 2 * (late > 0.02))
         return Panels(which, starts, lengths, tops, values, masses, own + inherited), parts
 
     def _unfinished(self, panels: Panels, parts: Array, edges: Array) -> Array:
@@ -229,6 +229,11 @@ class _Refiner:
             panels.errors[final] += masses * (1e-12 + 10 * abs(means / rates - 1))[is_final]
             parts[final] = 0  # they would not look beyond their end
         return edges[matters & ~is_final]  # type: ignore[no-any-return]
+
+
+def excused(splittings: int) -> float:
+    """Return the share of its inherited error that a misfit may be. One that splitting has not removed is noise."""
+    return min(8.0 ** (splittings - 4), 4)
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from flint import fmpq
 from fubini.integration.functions.curves.series import chebyshev, rule
 from fubini.integration.functions.smooth.marks import REACH, is_rough, scales, worth_keeping
 from fubini.integration.functions.smooth.places import distance, exact, places, plus
+from fubini.integration.functions.smooth.quadrature import excused
 from fubini.integration.functions.smooth.shapes import Ends, Logs, Reader, Shape
 from fubini.model.distributions import Mark
 from fubini.model.numbers import EPSILON, Array
@@ -203,7 +204,9 @@ class _Fit:
         pending = np.array(rows, float).T
         for number in range(_MAX_ROUNDS):
             is_last = number == _MAX_ROUNDS - 1 or len(pending[0]) + sum([len(p[0]) for p in done]) > _MAX_PIECES
-            pieces, fits, goes_on = self._measured(pending[0].astype(int), *pending[1:])
+            pieces, fits, goes_on = self._measured(
+                pending[0].astype(int), pending[1], pending[2], pending[3], excused(number)
+            )
             done.append([column[fits | is_last] for column in pieces])
             (segments, starts, lengths, _), (more, first, step, ways) = pending[:, ~fits], pending[:, goes_on]
             halves = [np.array([segments, starts + share * lengths, lengths / 2, 0 * starts]) for share in (0, 0.5)]
@@ -212,7 +215,9 @@ class _Fit:
                 break
         return _Pieces(*map(np.concatenate, zip(*done)))
 
-    def _measured(self, segments: Array, starts: Array, lengths: Array, ways: Array) -> tuple[_Pieces, Array, Array]:
+    def _measured(
+        self, segments: Array, starts: Array, lengths: Array, ways: Array, excuse: float
+    ) -> tuple[_Pieces, Array, Array]:
         """Return some pieces, which of them fit, and which need another beyond them, on the side of their `ways`."""
         t = starts[:, None] + lengths[:, None] * self.gauss.fractions
         points, noise = self.segments.located(segments, t)
@@ -231,7 +236,7 @@ class _Fit:
         fading = np.minimum(
             tolerance * np.exp((self.peak - tops - depth).clip(0) / 2), 0.01 * (1 + abs(self.peak - tops))
         )
-        allowed = fading + 2 * errors.min(axis=1) + 4 * noise.max(axis=1) + 16 * EPSILON * abs(filled).max(axis=1)
+        allowed = fading + excuse * errors.min(axis=1) + 4 * noise.max(axis=1) + 16 * EPSILON * abs(filled).max(axis=1)
         is_dead = ~is_finite.any(axis=1)
         series[is_dead], tails[is_dead] = 0, 0
         series[is_dead, 0] = -np.inf
