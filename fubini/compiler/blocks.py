@@ -90,8 +90,14 @@ def _compares_forest(term: Term) -> bool:
     return type(term) is Comparison and is_forest(term.args[0])
 
 
+def is_event(formula: Term) -> bool:
+    """Tell whether a formula is made of comparisons of forests, and of tests."""
+    parts = [term for term in postorder([formula], _connected) if not _connected(term) and not is_test(term)]
+    return bool(parts) and all(map(_compares_forest, parts))
+
+
 class Event:
-    """A formula made of comparisons of forests, and of tests. In its `outline`, a Boolean stands for each of them."""
+    """A formula on forests. In its `outline`, a Boolean stands for each comparison and each test."""
 
     def __init__(self, formula: Term, axes: Axes) -> None:
         self.axes, self.sums, self.relations = axes, list[Leaves](), list[str]()
@@ -109,10 +115,9 @@ class Event:
     @classmethod
     def of(cls, formula: Term) -> "Event | None":
         """Return the event of a formula, if it compares a forest and has few inputs."""
-        parts = [term for term in postorder([formula], _connected) if not _connected(term) and not is_test(term)]
-        if not parts or not all(map(_compares_forest, parts)):
-            return None
-        return cls(formula, axes) if len((axes := Axes(tests_in(formula))).shape) <= MAX_INPUTS else None
+        if is_event(formula) and len((axes := Axes(tests_in(formula))).shape) <= MAX_INPUTS:
+            return cls(formula, axes)
+        return None
 
     def _outline_given(self, *values: bool | None) -> Term:
         return substitute([self.outline], {str(i): truth(v) for i, v in enumerate(values) if v is not None})[0]

@@ -3,18 +3,19 @@
 Inputs that only a few Booleans connect are independent in each case of those.
 """
 
+import dataclasses
 import functools
 import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from flint import fmpq
 
-from fubini.compiler.blocks import Event, Steps, fold
-from fubini.compiler.forests import Axes, Leaves, is_forest, tests_in
+from fubini.compiler.blocks import Event, Steps, fold, is_event
+from fubini.compiler.forests import MAX_INPUTS, Axes, Leaves, is_forest, tests_in
 from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.integration.functions.balls import Ball, Number, centre, is_within, quotient, radius
 from fubini.integration.precision import SHARE
@@ -38,37 +39,66 @@ class _Case(NamedTuple):
     shares: list[list[Number]]
 
 
-class _Square:
-    """The square of a sum of trees in fixed point."""
+class _Moment:
+    """A function of a sum of trees in fixed point, times the indicator of any event."""
 
-    def __init__(self, forest: Term) -> None:
-        self.axes = Axes(tests_in(forest))
-        self.sums = [Leaves.of(forest, self.axes)]
+    def __init__(self, leaves: Leaves, axes: Axes, event: Event | None, function: Callable[[Array], Array]) -> None:
+        self.axes, self.event, self.function = axes, event, function
+        self.sums = [leaves, *(event.sums if event else ())]
 
-    def settled(self, sums: Sequence[Leaves]) -> None:
-        return None
+    def settled(self, sums: Sequence[Leaves]) -> bool | None:
+        return False if self.event and self.event.settled(sums[1:]) is False else None
 
     def table(self, sums: Sequence[Leaves], edges: Sequence[Array]) -> Array:
-        return cast(Array, sums[0].table(edges).astype(float) ** 2)
+        values = self.function(sums[0].table(edges).astype(float))
+        return values * self.event.table(sums[1:], edges) if self.event else values
+
+
+class Integrals(Protocol):
+    """The integrals of a statement times terms without forests."""
+
+    statement: Statement
+    tolerance: float | None
+
+    def integral(self, term: Term) -> Number:
+        """Return that of a formula."""
+
+    def is_impossible(self, term: Term) -> bool:
+        """Tell whether the weight is zero wherever a formula holds."""
+
+    def about(self, statement: Statement) -> "Integrals":
+        """Return the integrals of another statement."""
 
 
 class Forests:
-    """The integrals of a statement times forests, their squares and their events. `mass` gives those of formulas."""
+    """The integrals of a statement times forests, their squares and their events."""
 
-    def __init__(
-        self,
-        statement: Statement,
-        mass: Callable[[Term], Number],
-        is_impossible: Callable[[Term], bool],
-        tolerance: float | None,
-    ) -> None:
-        self.statement, self.error = statement, tolerance and SHARE * tolerance
-        self._mass, self._is_impossible = functools.lru_cache(_REMEMBERED)(mass), is_impossible
+    def __init__(self, integrals: Integrals) -> None:
+        self.integrals, self.statement = integrals, integrals.statement
+        self.error = SHARE * (integrals.tolerance or 0)
+        self._masses: dict[Term, Number] = {}
+
+    @functools.cached_property
+    def _split(self) -> tuple[Term, Integrals]:
+        """What is observed of forests, and the integrals without that, in which their inputs may be independent."""
+        factors = factorize(self.statement.factors)
+        observed = {f: spelt for f in factors if f.is_formula and (spelt := self.spelt_out(f)) and is_event(spelt)}
+        if not observed:
+            return TRUE, self.integrals
+        rest = dataclasses.replace(self.statement, factors=[factor for factor in factors if factor not in observed])
+        return conjoin(observed.values()), self.integrals.about(rest)
+
+    def _mass(self, formula: Term) -> Number:
+        if formula not in self._masses:
+            if len(self._masses) > _REMEMBERED:
+                self._masses.clear()
+            self._masses[formula] = self._split[1].integral(formula)
+        return self._masses[formula]
 
     def spelt_out(self, term: Term) -> Term | None:
         """Return a term with each name of a forest replaced by it, or None if it has no forest."""
         images, definitions = dict[str, Term](), self.statement.definitions
-        for name in self.statement.ancestors(names_in(term)) if definitions else ():
+        for name in self.statement.ancestors(names_in(term)) if self._defined else ():
             if name in self._defined or (name in definitions and images.keys() & self.statement.parents(name)):
                 (images[name],) = substitute([definitions[name]], images)
         term = substitute([term], images)[0] if images else term
@@ -80,21 +110,25 @@ class Forests:
 
     def integral(self, term: Term) -> Number | None:
         """Return the integral of a term, or None if it is of another kind, or its inputs are not independent."""
+        observed = self._split[0]
         if term.is_formula:
-            return self._of_event(term)
-        if type(term) is Power and term.exponent == 2 and is_forest(term.args[0]):
-            return self._of_square(_Square(term.args[0]))
-        if not is_forest(term) or (cases := self._cases(axes := Axes(tests_in(term)), TRUE)) is None:
+            return self._of_event(conjoin([observed, term]))
+        forest, degree = (term.args[0], term.exponent) if type(term) is Power else (term, 1)
+        if degree > 2 or not is_forest(forest) or len((axes := Axes(tests_in(forest, observed))).shape) > MAX_INPUTS:
             return None
-        leaves = Leaves.of(term, axes)
-        return sum([mass * _by_leaf(leaves, shares) for mass, shares in cases], fmpq(0))
+        if (cases := self._cases(axes, TRUE)) is None:
+            return None
+        leaves = Leaves.of(forest, axes)
+        if degree == 1 and observed is TRUE:
+            return sum([mass * _by_leaf(leaves, shares) for mass, shares in cases], fmpq(0))
+        return self._moment(leaves, axes, cases, degree) if self.error else None
 
     def some_value(self, forest: Term) -> fmpq:
         """Return a value that a forest takes with a positive probability. Each axis is held to one cell in turn."""
         axes, event, cell = Axes(tests_in(forest)), truth(True), []
         for axis in range(len(axes.shape)):
             events = [conjoin([event, each]) for each in axes.cells(axis)]
-            cell.append(index := next(i for i, each in enumerate(events) if self._mass(each)))
+            cell.append(index := next(i for i, each in enumerate(events) if self.integrals.integral(each)))
             event = events[index]
         return Leaves.of(forest, axes).at(cell)
 
@@ -110,22 +144,28 @@ class Forests:
         if self.error and (number := _in_floats(event, cases)) is not None and is_within(number, self.error):
             return number
         number = _in_numbers(event, cases)
-        return number if is_within(number, self.error or 0) else None
+        return number if is_within(number, self.error) else None
 
-    def _of_square(self, square: _Square) -> Number | None:
-        """Values that are short by d or less move the integral s by at most 2 d sqrt(s m) + d**2 m, for a mass m."""
-        cases = self._cases(square.axes, TRUE) if self.error else None
-        if cases is None or (number := _in_floats(square, cases)) is None:
+    def _moment(self, leaves: Leaves, axes: Axes, cases: Sequence[_Case], degree: int) -> Number | None:
+        """Integrate a forest or its square where all that is observed holds, which has the mass m.
+
+        Values that are short by d or less move the first by at most d m, and the second, s, by 2 d sqrt(s m) + d**2 m.
+        """
+        event = None if self._split[0] is TRUE else Event(self._split[0], axes)
+        functions: list[Any] = [np.square] if degree == 2 else [lambda v: v.clip(0), lambda v: (-v).clip(0)]
+        parts = [_in_floats(_Moment(leaves, axes, event, function), cases) for function in functions]
+        parts.append(_in_floats(event, cases) if event else sum([case.mass for case in cases], fmpq(0)))
+        if None in parts:
             return None
-        (leaves,), mass = square.sums, sum([case.mass for case in cases], fmpq(0))
-        size = math.sqrt(nearest_float(centre(quotient(number, mass))))
-        number = (number + mass * Ball.around(0, 3 * leaves.slack * (size + leaves.slack))) * leaves.unit**2
-        return number if is_within(number, self.error or 0) else None
+        number, *negative, mass = cast(list[Number], parts)
+        slope = 1 if degree == 1 else 3 * (math.sqrt(nearest_float(centre(quotient(number, mass)))) + leaves.slack)
+        number = (number - sum(negative) + mass * Ball.around(0, slope * leaves.slack)) * leaves.unit**degree
+        return number if is_within(number, self.error) else None
 
     def _cases(self, axes: Axes, guard: Term) -> list[_Case] | None:
         """Split the mass where a guard holds into cases with independent axes."""
         inputs = [names_in(tests[0]) for tests in axes.tests]
-        statement = self.statement.relevant([*itertools.chain(*inputs), *names_in(guard)])
+        statement = self._split[1].statement.relevant([*itertools.chain(*inputs), *names_in(guard)])
         shared = _shared(statement, inputs, guard, {})
         booleans = [name for name in shared if statement.variables.get(name) is BOOLEAN]
         if len(booleans) > _MAX_BOOLEANS:
@@ -139,7 +179,7 @@ class Forests:
             if mass := self._mass(event):
                 masses = [[self._mass(conjoin([event, c])) for c in axes.cells(axis)] for axis in range(len(inputs))]
                 cases.append(_Case(mass, [[quotient(each, mass) for each in cells] for cells in masses]))
-            elif not self._is_impossible(event):  # a signed weight has cancelled
+            elif not self._split[1].is_impossible(event):  # a signed weight has cancelled
                 return None
         return cases
 

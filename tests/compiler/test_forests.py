@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 
 import fubini
 from fubini.compiler import blocks
+from fubini.compiler.compilation import Compilation
+from fubini.compiler.prepare.problem import prepare
 from fubini.compiler.prepare.statement import Statement
+from fubini.inference.engine import Engine
 from fubini.inference.forests import Forests
 from fubini.integration.functions.balls import centre, radius
 
@@ -60,11 +63,27 @@ def ordered(cell):
     return Fraction(1, 2) if cell[0] == cell[1] else int(cell[0] < cell[1])
 
 
+class Rationals:
+    """The exact integrals of a statement whose weight is nowhere negative."""
+
+    def __init__(self, statement, tolerance):
+        self.statement, self.tolerance = statement, tolerance
+        self.engine = Engine(Compilation.of(statement.plain()), None)
+
+    def integral(self, term):
+        return self.engine.integrals([self.engine.problem.restate(term)])[0]
+
+    def is_impossible(self, term):
+        return not self.integral(term)
+
+    def about(self, statement):
+        return Rationals(statement, self.tolerance)
+
+
 def integrator(model, tolerance):
-    engine = fubini.compile(model, exact=True)._solution.engine
-    statement, restate = Statement(engine.problem.factors, engine.problem.variables), engine.problem.restate
-    forests = Forests(statement, lambda formula: engine.integrals([formula])[0], lambda _: True, tolerance)
-    return lambda term: forests.integral(restate(term))
+    problem = prepare(model)
+    forests = Forests(Rationals(Statement(problem.factors, problem.variables), tolerance))
+    return lambda term: forests.integral(problem.restate(term))
 
 
 def holds(number, truth):
@@ -114,6 +133,16 @@ def test_inputs_that_a_boolean_connects():
     model = fubini.Model(weight="(x0 if b else 1) * (1 if b else x1)", bounds=forest.bounds)
     truth = forest.total(lambda cell: sloped(cell) + sloped(cell[::-1]), lambda value: value > 0)
     assert holds(integrator(model, 1e-9)(model.formula(f"{forest.text} > 0")), truth)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("scale", [10, 10**25 + 7])
+def test_moments_given_an_event_of_the_forest(degree, scale):
+    forest = Forest(8, scale=scale)
+    level = min(forest.values.values())
+    model = fubini.Model(f"{forest.text} > {level}", "x0", bounds=forest.bounds)
+    truth = forest.total(sloped, lambda value: value**degree * (value > level))
+    assert holds(integrator(model, 1e-9)(model.expression(f"({forest.text}) ** {degree}")), truth)
 
 
 def test_shares_too_small_for_floats():
