@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from fubini.compiler.sums import powered_form
 from fubini.model.terms import (
     Add,
     Atom,
@@ -25,6 +26,7 @@ from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
 MAX_TIED_BY_WEIGHT = 6  # a sum over more reals is integrated term by term instead
+_MAX_TIED_BY_POWER = 14  # reals, whose box can still be cut if their region is no simplex
 
 _MAX_TABLE = 4096  # entries of a factor on integers, beyond which its conditions are decided
 
@@ -49,6 +51,11 @@ class Couplings:
             tick()
             self.scopes.append(self._scan(factor, max_tied))
             self._tie_integers(variables(factor)[0] if sizes else (), sizes or {})
+        for factor in factors:  # a high power of another form would take a convolution for each of its monomials
+            if (form := powered_form(factor)) and factor.degree > 2 and len(form) <= _MAX_TIED_BY_POWER:
+                reals = dict(form).keys()
+                if any(dict(other).keys() == reals for other in self._forms):
+                    self._forms[form] = None
         self.long_sums = _isolated(list(self._forms)) if sizes is None else {}
         for form in self._forms:
             if form not in self.long_sums:
@@ -105,8 +112,13 @@ def _isolated(forms: Sequence[Form]) -> dict[Form, None]:
         for name, _ in form:
             holders.setdefault(name, []).append(index)
 
+    scopes = [tuple([name for name, _ in form]) for form in forms]
+    twins = Counter(scopes)
+
     def overlaps(index: int) -> Iterable[int]:
         tick()
+        if twins[scopes[index]] > 1:
+            return [len(scopes[index])]
         # A hub is in too many forms to look at; one real more or less changes only the speed.
         crowds = [holders[name][:64] for name, _ in forms[index]]
         return Counter([other for crowd in crowds for other in crowd if other != index]).values()

@@ -1,6 +1,7 @@
 """Decision diagrams for the factors that have no variable left to integrate."""
 
 from collections.abc import Collection, Iterable
+from typing import cast
 
 from fubini.circuits.builder import Builder
 from fubini.circuits.nodes import ONE, ZERO, Node
@@ -9,14 +10,16 @@ from fubini.geometry.branches import Branch, whole_box
 from fubini.geometry.smt import Theory
 from fubini.model.logic import conjoin, ite, signed
 from fubini.model.ranges import form_range
-from fubini.model.terms import FALSE, TRUE, Add, Atom, Box, Call, Ite, Parameter, Polynomial, Power, Term
+from fubini.model.terms import FALSE, TRUE, Add, And, Atom, Box, Call, Ite, Parameter, Polynomial, Power, Term
 from fubini.model.variables import declare
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import Recursion, postorder, run
 
+_MAX_PRUNED = 8  # literals in a conjunction
+
 
 class Diagrams:
-    """Compiles terms over pinned reals into explicit nodes, in which every path is consistent."""
+    """Compiles terms over pinned reals into explicit nodes, in which every path is consistent but a polytope's."""
 
     def __init__(self, builder: Builder, residuals: Residuals, theory: Theory) -> None:
         self.builder, self.residuals, self.theory = builder, residuals, theory
@@ -44,7 +47,17 @@ class Diagrams:
             if least < leaf.bound < greatest:
                 node = self.cache[term] = self.builder.decision(leaf, *((ONE, ZERO) if holds else (ZERO, ONE)))
                 return node
-        node = self.cache[term] = run(self._diagram(term, self.region(mask), {}))
+        node = self.cache[term] = self._polytope(term) or run(self._diagram(term, self.region(mask), {}))
+        return node
+
+    def _polytope(self, term: Term) -> Node | None:
+        """Return a long conjunction of literals as one path. Pruning it would take a linear program for each."""
+        literals = list(map(signed, term.args)) if type(term) is And else []
+        if len(literals) <= _MAX_PRUNED or any(type(leaf) is not Atom for leaf, _ in literals):
+            return None
+        node = ONE
+        for leaf, holds in reversed(literals):
+            node = self.builder.decision(cast(Atom, leaf), *((node, ZERO) if holds else (ZERO, node)))
         return node
 
     def _plain(self, root: Term) -> Node:

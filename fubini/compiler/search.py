@@ -15,7 +15,7 @@ from fubini.compiler.halves import halves, with_choices
 from fubini.compiler.ordering import Preferences, elimination_order, elimination_tree
 from fubini.compiler.residuals import Residuals
 from fubini.compiler.strategy import Strategy, is_open
-from fubini.compiler.sums import in_terms_of, part_of
+from fubini.compiler.sums import in_terms_of, part_of, powered_form
 from fubini.geometry.branches import Branch
 from fubini.geometry.smt import Theory
 from fubini.model.arithmetic import add
@@ -147,6 +147,9 @@ class Search:
         for factor in loose:
             if factor.is_formula and (step := self._halve(component, factor)):
                 return step
+        form = strategy.long_sum(loose, component)
+        if form and form in map(powered_form, loose) and (step := self._take_sum_apart(component, loose, form)):
+            return step
         for factor in loose if self.by_term else ():
             if factor in self._spread_sums:
                 return self._spread(component, factor)
@@ -154,7 +157,7 @@ class Search:
                 return self._distribute(component, factor, summands)
         if strategy.booleans >> component.top & 1:
             return None
-        if form := strategy.long_sum(loose, component):
+        if form:
             return self._take_sum_apart(component, loose, form)
         atom = strategy.due_atom(loose, component)
         return self._decide(component, atom) if atom else None
@@ -263,10 +266,11 @@ class Search:
             leaves = (term for term in subterms(factor) if not term.args and masks[term] & component.free)
             if any(type(leaf) is not Atom or leaf.form != form for leaf in leaves):
                 return self._decide(component, atom)
-        others = [factor for factor in component.factors if factor not in atoms]
+        on_sum = [factor for factor in component.factors if factor in atoms or powered_form(factor) == form]
+        others = [factor for factor in component.factors if factor not in on_sum]
         settled, parts = self.forest.split(component._replace(factors=others))
         if all((part.free & summed).bit_count() == 1 and not self._pinned(part) for part in parts):
-            return self._convolve(form, list(atoms), settled, parts, summed)
+            return self._convolve(form, on_sum, settled, parts, summed)
         for factor in filter(is_open, loose):
             if factor not in atoms and factor in masks.conditional and (masks[factor] & summed).bit_count() > 1:
                 return self._decide(component, masks.first_literal(factor))

@@ -1,6 +1,7 @@
 """From any weight on a compiled problem to its integral: by the downward pass if it is local, else by compiling it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias, cast
 
 from flint import fmpq
@@ -9,6 +10,7 @@ from fubini.circuits.nodes import Node
 from fubini.compiler.compilation import Compilation
 from fubini.compiler.diagrams import compile_explicit
 from fubini.compiler.prepare.problem import Problem
+from fubini.inference.boxes import Boxes
 from fubini.integration.functions import Number, is_within
 from fubini.integration.functions.balls import quotient
 from fubini.integration.level import Level
@@ -131,7 +133,10 @@ class Engine:
             return _value_of(self.root) if weight is TRUE else lambda _: fmpq(0)
         if self.root.width > _MAX_LOCAL_WIDTH and not self.levels.grids and not self.problem.needs.is_beyond_pieces:
             return None
-        downward, (leaf, value) = self.levels.lowest.downward, signed(weight)
+        leaf, value = signed(weight)
+        if type(leaf) is Atom and not self.problem.laws and (mass := self._boxes.mass(leaf, value)) is not None:
+            return lambda _: mass
+        downward = self.levels.lowest.downward
         if type(leaf) is Boolean and downward.is_chosen_locally(leaf.name):
             return lambda level: level.downward.mass(leaf.name, value)
         if (found := _interval(weight, self.problem.box)) and downward.are_local([found[0]]):
@@ -142,6 +147,10 @@ class Engine:
             return None
         node = compile_explicit(weight, {name: self.problem.box[name] for name in reals}, self.problem.integers)
         return lambda level: level.downward.integral(reals, Upward(level.algebra).value(node))
+
+    @cached_property
+    def _boxes(self) -> Boxes:
+        return Boxes(self.root, self.compilation.builder.variables)
 
     def tidy(self) -> None:
         """Keep the memory bounded over a stream of queries."""

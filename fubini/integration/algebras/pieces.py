@@ -32,7 +32,7 @@ from fubini.integration.functions.curves.messages import message
 from fubini.integration.functions.curves.monomials import Monomials
 from fubini.integration.functions.enclosures import Enclosure, enclose, release
 from fubini.integration.functions.piecewise import NOTHING, Piecewise, constant_one
-from fubini.integration.functions.regions.region import Region, region_of
+from fubini.integration.functions.regions.region import Region, exact_region_of, region_of
 from fubini.integration.functions.values import size_of
 from fubini.integration.precision import FOR_DRAWS, Accuracy
 from fubini.model.numbers import Array, Columns, Random
@@ -107,7 +107,9 @@ class Pieces(Algebra):
         return powers.fuse(self, node) if is_high and self.accuracy and node.scope.isdisjoint(self.wide) else None
 
     def region(self, node: Node, to_draw: bool = False) -> Region | None:
-        return region_of(node, self.box, self.spread) if to_draw or (self.accuracy and self.accuracy.is_first) else None
+        if to_draw or (self.accuracy and self.accuracy.is_first):
+            return region_of(node, self.box, self.spread)
+        return None if self.accuracy else exact_region_of(node, self.box)
 
     def convolve(self, summands: Sequence[Summand], name: str) -> Value:
         return sums.convolve(self, summands, name)

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from flint import fmpq, fmpq_poly, fmpz, fmpz_poly
 
 from fubini.integration.functions.piecewise import NOTHING, Piecewise
-from fubini.model.terms import Interval
+from fubini.model.ranges import form_range
+from fubini.model.terms import Box, Form, Interval
 from fubini.runtime.budget import tick
 
 _ORDER_BITS = 24  # of a key, below its knot, so that one addition adds both; orders must add up to less than 2**24
@@ -139,3 +140,20 @@ def density_at_zero(sum_: Summands) -> fmpq:
             polynomial = polynomial.derivative()
         total += coefficient * polynomial(point - knot)
     return sum_.factor * total / math.factorial(degree)
+
+
+def uniform_cdf(form: Form, box: Box, bound: fmpq, below: bool = True) -> fmpq:
+    """Return the share of a box on which a linear form is below a bound, or else above it.
+
+    A uniform density is two steps, and convolving with one more step integrates. The nearer end has the fewer knots.
+    """
+    least, greatest = form_range(form, box)
+    if not least < bound < greatest:
+        return fmpq(int((bound >= greatest) == below))
+    reach, is_lower = min((bound - least, True), (greatest - bound, False))
+    widths = [abs(a) * (box[name][1] - box[name][0]) for name, a in form]
+    unit = math.lcm(int(reach.q), *[int(width.q) for width in widths])
+    knots = sorted([int((width * unit).p) for width in widths], reverse=True)
+    steps = [{1: 1, knot << _ORDER_BITS | 1: -1} for knot in knots]
+    share = density_at_zero(Summands([*steps, {1: 1}], unit, -reach, fmpq(1, math.prod(knots))))
+    return share if is_lower == below else 1 - share

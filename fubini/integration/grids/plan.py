@@ -12,6 +12,7 @@ from flint import fmpq
 from fubini.circuits import nodes
 from fubini.circuits.nodes import Node
 from fubini.errors import BudgetError
+from fubini.integration.functions.regions.region import region_of
 from fubini.integration.functions.tensors.axes import NODES
 from fubini.model.terms import Atom, Box
 from fubini.runtime.budget import note
@@ -40,6 +41,8 @@ class Plan:
         )
         self._integrals = [node for node in integrals if node.name in self.reals]
         self.width = max([len(node.scope) for node in self._integrals], default=0)
+        self._closed = [node for node in every if type(node) is nodes.Integral and not node.scope and node.width > 1]
+        self._whole_box = box
         self.box = {name: box[name] for name in sorted(self.reals)}
         self.atoms = [atom for atom in atoms if all(name in self.reals for name, _ in atom.form)]
         if self.width > MAX_WIDTH or any(len(atom.form) > _MAX_ARITY for atom in self.atoms):
@@ -75,7 +78,10 @@ class Plan:
 
     @cached_property
     def rules_out_pieces(self) -> bool:
-        """Whether a long cycle has unrelated slopes. Exact pieces then multiply by about four with each real."""
+        """Whether a long cycle has unrelated slopes. Exact pieces then multiply by about four with each real.
+
+        Closed regions do not, since they are taken whole.
+        """
         if self._has_calls:
             return True
         slopes = {abs(fmpq(atom.form[0][1], a)) for atom in self.atoms for _, a in atom.form[1:]}
@@ -85,7 +91,9 @@ class Plan:
             inside = sum(below) if type(node) is nodes.Product else max(below, default=0)
             joined[node] = inside + (type(node) is nodes.Integral) if len(node.scope) > 1 else 0
         longest = max([joined[node] + len(node.scope) for node in self._integrals])
-        return len(slopes) >= _MANY_SLOPES and longest >= _LONG
+        if len(slopes) < _MANY_SLOPES or longest < _LONG:
+            return False
+        return self._has_calls or not all(region_of(node, self._whole_box) for node in self._closed)
 
     def seconds(self, intervals: int) -> float:
         """Return the cost of an upward pass with so many intervals on each real."""
