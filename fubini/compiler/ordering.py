@@ -152,7 +152,8 @@ class _WeightedGraph(_Graph):
 
     def cost(self, v: int) -> float:
         """A Boolean is cheap to sum out if it ties nothing new, or if its reals have too many Booleans to decide."""
-        cost = sum(map(self.weights.__getitem__, self.linked[v])) + self.delays[v]
+        cost = sum(map(self.weights.__getitem__, self.linked[v]))
+        cost += self.delays[v] * (len(self.tied[v] - self.integers.keys()) < 2)  # on a cycle that could nest integrals
         if v < self.reals:
             return cost + self.numeric_delay * (v in self.numeric)
         reals = self.tied[v] - self.integers.keys()

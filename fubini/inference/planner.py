@@ -42,6 +42,7 @@ _CHEAP_BITS = 20  # of a table in a circuit of the whole model
 _WORTH_WHOLE = 0.1  # of all the laws, compiled for single queries, after which one circuit of them all is tried
 _CUT_SHARE = 0.05  # of the error allowed to an integral
 _FEW_NAMES = 3  # of a question about one variable, with the Booleans that tell its cases
+_HOPELESS = 3000  # nats, at which a mass that has not shown is given as zero with that error
 _MAX_DEPTH = 1e5
 
 
@@ -128,9 +129,7 @@ class Planner:
                     "" in problem.definitions
                 ):
                     return Hosted(engine, term)
-        compilation = Compilation.within(
-            max_width, problem, like and like.compilation, last=names or list(problem.box)[-1:], max_bits=max_bits
-        )
+        compilation = Compilation.within(max_width, problem, like and like.compilation, last=names, max_bits=max_bits)
         if not compilation:
             return None
         self._like = like.related(compilation) if like else Engine(compilation, self.tolerance, self.spread)
@@ -226,6 +225,8 @@ class Planner:
                 return number + Ball.around(0, 1) * exponential(binary_value(lost))
             if not allowed and self._is_impossible(term):
                 return number
+            if not allowed and lost < -_HOPELESS:
+                return Ball.around(0, 1) * exponential(binary_value(lost))
             engine, restated = hosts.send(lost - logarithm(allowed) + 1 if allowed else None)
 
     def sampler(self) -> Engine:

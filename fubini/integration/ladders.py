@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from fubini.integration.algebras.diracs import Diracs
 from fubini.integration.algebras.interface import Algebra
-from fubini.integration.algebras.pieces import Pieces
 from fubini.integration.algebras.potentials import Potentials
 from fubini.integration.algebras.smooth import Smooths
 from fubini.integration.algebras.substitutions import MovablePieces
@@ -32,8 +31,7 @@ class Ladder(Precision):
 
     def algebra(self, index: int, variables: Variables, spread: Spread, wide: Collection[str]) -> Algebra:
         """Return the algebra of a level."""
-        kind = MovablePieces if any(self.needs) else Pieces
-        algebra: Algebra = kind(variables, self.accuracies[index], spread, wide)
+        algebra: Algebra = MovablePieces(variables, self.accuracies[index], spread, wide)
         if self.is_smooth:
             share, *extent = _SMOOTH_LEVELS[index]
             algebra = Smooths(algebra, Resolution(min(max(share * self._share, _FINEST), _ROUGHEST), *extent))

@@ -24,6 +24,7 @@ from fubini.runtime.walk import postorder
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 _STIRLING_FROM = 15  # where the five terms of the series reach the last digit
+_FEW_LAWS = 100
 _MAX_EXPLICIT_TRIALS = 60  # of an observed binomial that is multiplied out
 
 
@@ -111,15 +112,15 @@ def _is_count(values: Any) -> Any:
     return (values >= 0) & (values == np.rint(values))
 
 
-def _by_cdf(shares: Array, cdf: Callable[[Array], Array], mean: Any, deviation: Any) -> Array:
-    """Return the least counts at which a cdf reaches some shares, by bisection within 40 deviations."""
-    high = np.ceil(mean + 40 * (deviation + 1)) + 0 * shares
-    low = np.maximum(np.floor(mean - 40 * (deviation + 1)), 0) - 1 + 0 * shares
-    while np.any(high - low > 1):
-        middle = np.ceil((low + high) / 2)
-        reached = cdf(middle) >= shares
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return high  # type: ignore[no-any-return]
+def _by_cdf(shares: Array, cdf: Callable[..., Array], mean: Array, *parameters: Any) -> Array:
+    """Return the least counts at which a cdf reaches some shares. Rows that have the same parameters share its table."""
+    shares, mean, *columns = np.broadcast_arrays(shares, mean, *parameters)
+    counts, keys = np.empty(shares.shape), mean + 1j * columns[0]
+    for key in np.unique(keys):
+        rows, reach = keys == key, 12 * (key.real**0.5 + 4)
+        values = np.arange(max(math.floor(key.real - reach), 0), key.real + reach)
+        counts[rows] = values[cdf(values[:-1], *[column[rows][0] for column in columns]).searchsorted(shares[rows])]
+    return counts
 
 
 class _Uniform(Family):
@@ -366,10 +367,15 @@ class _Binomial(Family):
         return _where(inside, log_binomial(z * inside, (n - z) * inside, p, 1 - p))
 
     def quantile(self, shares: Array, *parameters: Any) -> Array:
+        def cdf(k: Array, n: float, p: float) -> Array:
+            return np.where(k < n, _special().betaincc(k + 1, np.maximum(n - k, 1), p), 1)
+
         n, p = parameters
-        return _by_cdf(
-            shares, lambda k: np.where(k < n, _special().betaincc(k + 1, n - k, p), 1), n * p, (n * p) ** 0.5
-        )
+        if len(np.unique(p)) > _FEW_LAWS:  # as where it is a real
+            from scipy.stats import binom
+
+            return binom.ppf(shares, n, p)  # type: ignore[no-any-return]
+        return _by_cdf(shares, cdf, n * p, n, p)
 
 
 class _Poisson(Family):
@@ -384,7 +390,7 @@ class _Poisson(Family):
         return _where(inside := _is_count(args[0]), _log_poisson(args[0] * inside, args[1]))
 
     def quantile(self, shares: Array, *parameters: Any) -> Array:
-        return _by_cdf(shares, lambda k: _special().pdtr(k, parameters[0]), parameters[0], parameters[0] ** 0.5)
+        return _by_cdf(shares, _special().pdtr, parameters[0], parameters[0])
 
 
 UNIFORM, TRIANGULAR, NORMAL, LAPLACE, LOGISTIC = _Uniform(), _Triangular(), _Normal(), _Laplace(), _Logistic()

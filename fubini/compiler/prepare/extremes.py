@@ -11,10 +11,9 @@ from fubini.model.arithmetic import add, as_number, constant, real, scale, subtr
 from fubini.model.comparisons import compare
 from fubini.model.logic import conjoin, disjoin, ite, signed
 from fubini.model.ranges import wide_range
-from fubini.model.rewriting import factorize, rebuild
+from fubini.model.rewriting import factorize
 from fubini.model.terms import TRUE, Add, Atom, Box, Comparison, Ite, Mul, Polynomial, Term, shared
 from fubini.model.variables import is_infinite
-from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
 
@@ -109,37 +108,6 @@ def name_of(term: Term) -> str | None:
         ((monomial, c),) = term.coefficients.items()
         return monomial[0][0] if c == 1 and len(monomial) == 1 and monomial[0][1] == 1 else None
     return None
-
-
-def distributed(roots: Sequence[Term], definitions: Mapping[str, Term]) -> list[Term]:
-    """Compare each operand of a maximum or a minimum on its own, which ties it to none of the others."""
-
-    def change(term: Term) -> Term:
-        if not isinstance(term, Atom | Comparison) or (
-            type(term) is Atom and definitions.keys().isdisjoint(dict(term.form))
-        ):
-            return term
-        parts, number = summands_of(difference(term))
-        found = next((part for part in parts if extreme_of(_resolved(definitions, part))), None)
-        if found is None or len(parts) > 2:
-            return term
-        slope = parts.pop(found)
-        level = scale(add([constant(number), *[scale(part, c) for part, c in parts.items()]]), -1 / slope)
-        lattice = Lattice(found, definitions)
-        sides = (
-            ["<=", ">="] if term.relation == "==" else [term.relation if slope > 0 else term.relation.replace("<", ">")]
-        )
-        return conjoin([lattice.compared(side, lambda leaf: compare(leaf, side, level)) for side in sides])  # noqa: B023
-
-    images, kind_of = dict[Term, Term](), functools.cache(extreme_of)
-    for term in postorder(roots, lambda term: term.args[1:] if kind_of(term) else term.args):
-        tick()
-        args = [images[arg] for arg in (term.args[1:] if kind_of(term) else term.args)]
-        if args == list(term.args[len(term.args) - len(args) :]):
-            images[term] = change(term)
-        else:
-            images[term] = extreme(kind, *args) if (kind := kind_of(term)) else change(rebuild(term, args))
-    return [images[root] for root in roots]
 
 
 def limits_of_summands(factors: Sequence[Term], box: Box) -> list[Term]:

@@ -15,9 +15,9 @@ from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.model.arithmetic import add, as_number, constant, real, scale
 from fubini.model.comparisons import sign_test
 from fubini.model.functions import DIRAC, calls
-from fubini.model.logic import signed
+from fubini.model.logic import boolean, iff, negate, signed
 from fubini.model.rewriting import rebuild, substitute
-from fubini.model.terms import Atom, Boolean, Call, Comparison, Ite, Polynomial, Term, own_reals, shared
+from fubini.model.terms import And, Atom, Boolean, Call, Comparison, Ite, Or, Polynomial, Term, own_reals, shared
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
@@ -37,6 +37,7 @@ class Naming:
         self._statement, self.definitions = statement, dict[str, Term]()
         masses = [call for call in calls(*statement.factors) if call.function is DIRAC]
         self._pinned = {name for name in names_in(*focus, *masses) if name in statement.definitions}
+        self.flags: dict[str, Term] = {}  # the constraint that defines each
         self._names: dict[Term, Term] = {}
         self._kinds: dict[Term, str | None] = {}
         self._sums: dict[Term, _Sum] = {}
@@ -113,7 +114,20 @@ class Naming:
         if type(term) is Ite and (kind := self._kind(term)):
             return self._named(extreme(kind, *map(self._named, images)))
         image = rebuild(term, images) if term.args else term
+        if isinstance(term, And | Or) and self._statement.laws and self._is_shared(term) and len(names_in(image)) > 1:
+            return self._flag(term, image)
         return self._named(image) if length and type(term) is Ite and self._uses[term] > 1 else image
+
+    def _is_shared(self, formula: Term) -> bool:
+        return self._uses[formula] + max(self._uses[negate(formula)] - 1, 0) > 1
+
+    def _flag(self, formula: Term, image: Term) -> Term:
+        """Return a Boolean for a formula, so that one which grows at each step of a loop ties only that step."""
+        if formula not in self._names:
+            name = f"flag {len(self.flags) + 1}"
+            self.flags[name] = iff(boolean(name), image)
+            self._names[formula] = boolean(name)
+        return self._names[formula]
 
     def _summed(self, summands: Iterable[tuple[Term, fmpq]], length: int) -> Term:
         """Return a sum, which is named if it is long or shared. One that extends an earlier one is written in that."""

@@ -18,12 +18,13 @@ from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.compiler.prepare.whole import value_names
 from fubini.model.arithmetic import ONE, ZERO, add, constant, real, scale, subtract
 from fubini.model.comparisons import compare
-from fubini.model.distributions import UNIFORM
+from fubini.model.distributions import UNIFORM, choices_of
 from fubini.model.functions import DIRAC, calls
 from fubini.model.logic import conjoin, disjoin, implies, ite, negate
 from fubini.model.rewriting import factorize, substitute
 from fubini.model.terms import FALSE, TRUE, Ite, Term
 from fubini.model.variables import Integer, Real, integers_of, is_infinite
+from fubini.runtime.walk import postorder
 
 _MAX_STEPS = 2000  # through the definitions, beyond which they are substituted instead
 
@@ -44,9 +45,10 @@ def observing(statement: Statement, expression: Term, value: Term) -> Statement:
     cases = list(_by_pieces(statement, difference)) if cases is None else cases
     variables, definitions, laws = dict(statement.variables), dict(statement.definitions), dict(statement.laws)
     factors, spares = [*statement.factors, TRUE if cases else FALSE], dict[str, Term]()
+    own: dict[str, list[Term]] = {}  # the law or the range of each pivot
     for pivot in dict.fromkeys([case.pivot for case in cases]):
         ends = zip((">=", "<="), cast(Real, variables.pop(pivot)))
-        factors += (
+        own[pivot] = (
             [laws.pop(pivot)]
             if pivot in laws
             else [compare(real(pivot), op, constant(x)) for op, x in ends if not is_infinite(x)]
@@ -56,7 +58,7 @@ def observing(statement: Statement, expression: Term, value: Term) -> Statement:
             definitions[pivot] = spares[pivot] = real(spare)
     if len(cases) == 1:
         pivot, guard, slope, definitions[cases[0].pivot] = cases[0]
-        factors += [guard, constant(1 / abs(slope))]
+        factors += [*own[pivot], guard, constant(1 / abs(slope))]
     elif cases:
         variables[number := _fresh("case", statement)] = Integer(fmpq(0), fmpq(len(cases) - 1))
         for index, (pivot, guard, slope, root) in enumerate(cases):
@@ -72,6 +74,8 @@ def observing(statement: Statement, expression: Term, value: Term) -> Statement:
                 *[implies(is_chosen, part) for part in factorize([guard])],
                 ite(is_chosen, scale(unused, 1 / abs(slope)), ONE),
             ]
+        for pivot, terms in own.items():
+            factors += [_by_case(term, pivot, definitions[pivot]) for term in terms]
     moves = {pivot: definitions.pop(pivot) for pivot in spares if is_direct}  # as names they would seem to be shared
     definitions, laws = (dict(zip(terms, substitute(list(terms.values()), moves))) for terms in (definitions, laws))
     return Statement(substitute(factors, moves), variables, definitions | moves, laws)
@@ -104,6 +108,15 @@ def without_masses(statement: Statement) -> Statement:
             statement = dataclasses.replace(statement, variables=variables, laws={**statement.laws, spare: law})
         statement = observing(statement, expression, ZERO)
     return statement
+
+
+def _by_case(factor: Term, pivot: str, definition: Term) -> Term:
+    """Return a factor at each value that a definition chooses between, since a choice inside it would tie them."""
+    images: dict[Term, Term] = {}
+    for term in postorder([definition], choices_of):
+        below = [images[choice] for choice in choices_of(term)]
+        images[term] = ite(term.args[0], *below) if below else substitute([factor], {pivot: term})[0]
+    return images[definition]
 
 
 def _fresh(name: str, statement: Statement) -> str:

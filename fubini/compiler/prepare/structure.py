@@ -17,10 +17,11 @@ from typing import NamedTuple, cast
 
 from flint import fmpq
 
-from fubini.compiler.prepare.extremes import Lattice, distributed, name_of, summands_of
+from fubini.compiler.prepare.extremes import Lattice, name_of, summands_of
 from fubini.compiler.prepare.measure import unit_mass
 from fubini.compiler.prepare.naming import Naming
 from fubini.compiler.prepare.problem import Problem, normalize, settled
+from fubini.compiler.prepare.spreading import distributed
 from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.compiler.prepare.whole import common_step, spacing, value_names
 from fubini.model.arithmetic import ONE, ZERO, add, as_number, constant, real, scale, subtract
@@ -44,7 +45,7 @@ from fubini.model.terms import (
     subterms,
     variables,
 )
-from fubini.model.variables import BOOLEAN, Integer, Real, Variable, bounds_of, integers_of, is_infinite
+from fubini.model.variables import BOOLEAN, Integer, Real, Variable, bounds_of, declare, integers_of, is_infinite
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import components
 
@@ -76,11 +77,13 @@ def posed(statement: Statement, focus: Sequence[Term], allowed: Allowed) -> Pose
     terms = distributed([*own, *focus], statement.definitions)
     factors, targets = factorize(terms[: len(own)]), terms[len(own) :]
     naming = Naming(statement, [*factors, *statement.laws.values()], targets)
-    count, owners = len(naming.images) - len(focus), [None] * len(factors) + list(statement.laws)
-    structure = _Structure(statement, naming, list(zip(owners, naming.images)), naming.images[count:], allowed)
+    flags, count = list(naming.flags.values()), len(naming.images) - len(focus)
+    owners = [*[None] * len(factors), *statement.laws]
+    pairs = [*zip(owners, naming.images), *[(None, flag) for flag in flags]]
+    structure = _Structure(statement, naming, pairs, naming.images[count:], allowed)
     known = naming.known()
     images = substitute([*naming.images, *known.values()], structure.images)
-    factors = [*images[:count], *structure.added]
+    factors = [*images[:count], *substitute(flags, structure.images), *structure.added]
     swapped = {name: structure.images[name] for name in statement.variables if name in structure.images}
     definitions = dict(zip(known, images[len(naming.images) :])) | swapped
     problem = settled(factors, structure.variables, {}, cut=statement.cut)
@@ -114,7 +117,7 @@ class _Structure:
         focus: Sequence[Term],
         allowed: Allowed,
     ) -> None:
-        self.variables, self.box = dict(statement.variables), bounds_of(statement.variables)
+        self.variables, self.box = statement.variables | declare({}, naming.flags), bounds_of(statement.variables)
         self.integers, self.allowed = set(integers_of(self.variables)), allowed
         self.images, self.added, self._taken = (
             dict[str, Term](),

@@ -216,8 +216,12 @@ class _Refiner:
         fractions = self.gauss.fractions
         rates = (logs[:, -2] - logs[:, -1]) / (lengths * (fractions[-1] - fractions[-2]))
         rests = logs[:, -1] - np.log(rates.clip(1e-300)) - rates * lengths * fractions[0]
-        matters = (logs[:, -1] > -1e300) & (
-            rests > self.peaks[self.stretches.rows[which]] + math.log(self.tolerance / 30)
+        is_small = rests < self.peaks[self.stretches.rows[which]] + np.where(
+            parts[edges], -38, math.log(self.tolerance / 30)
+        )
+        matters = (logs[:, -1] > -1e300) & ~is_small  # a panel that is split takes no error along
+        panels.errors[edges] += np.where(matters, 0, 2 * np.exp(np.fmin(rests - panels.tops[edges], 700))) * (
+            logs[:, -1] > -1e300
         )
         is_final = matters & (self._room(which, panels.starts[edges] + lengths) < 1e-6)
         if is_final.any():

@@ -28,6 +28,8 @@ _STEPS = 1.4, 3.4, 7.4, 15.4, 31.4, 63.4  # in t, from the end of a segment to t
 _TOWARDS_ZERO = 1.5, 4.5, 12, 41  # likewise from its middle, towards a zero or a pole
 _OUTWARDS = 0.6, 1.2, 1.8, 2.6  # likewise towards infinity, where zero is the widest scale
 _MAX_REACH = 45  # in t, of the pieces towards infinity
+_NEAR_END, _CONTINUED = 0.3, 10  # of a last piece, where its bend is taken; and what that is multiplied by as an error
+_TYPICAL_RUN = 300  # in t towards a zero or a pole, over which the error of a line's slope builds up
 _FADING = 45  # nats, over which the accuracy fades from the tolerance to none
 _MAX_ROUNDS, _MAX_PIECES = 40, 5000
 
@@ -270,11 +272,16 @@ def _continued(pieces: _Pieces, segments: _Segments) -> _Pieces:
             if not segments.scales[segment, side] or not segments.is_closed[segment, side]:
                 piece = own[(way * pieces.starts[own]).argmax()]
                 series, length = pieces.series[piece] * way**degrees, pieces.lengths[piece]
-                bend = abs(series[2:]) @ degrees[2:] ** 2 / length
-                rise = (series[1] if bend < 1e-6 else series[1:] @ degrees[1:] ** 2) / length
+                before, near, last = series @ chebyshev(np.array([1 - 2 * _NEAR_END, 1 - _NEAR_END, 1]), _TERMS)
+                step = _NEAR_END * length / 2
+                rise, bend = (last - near) / step / 2, abs(before - 2 * near + last) / step**2
                 start = pieces.starts[piece] + (length if side else -1)
-                error = min(pieces.errors[piece].max() + 30 * bend, 1)
-                more.append((segment, start, 1, series.sum() + rise, way * rise, error))
+                error = min(
+                    pieces.errors[piece].max() * (1 + _TYPICAL_RUN * segments.is_closed[segment, side] / step)
+                    + _CONTINUED * bend,
+                    1,
+                )
+                more.append((segment, start, 1, last + rise, way * rise, error))
     owners, starts, lengths, means, slopes, errors = np.array(more).T
     series = np.zeros((len(more), _TERMS))
     series[:, 0], series[:, 1] = means, slopes
