@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fubini.circuits.nodes import Decision, Node, nodes
+from fubini.circuits.nodes import Decision, Node, nodes, real_width
 from fubini.model.specification import Specification
 
 
@@ -22,4 +22,6 @@ def statistics(root: Node, model: Specification) -> Statistics:
     every = list(nodes(root))
     literals = {node.atom for node in every if type(node) is Decision}
     edges = sum([len(node.children) for node in every])
-    return Statistics(len(model.bounds), len(model.booleans), len(literals), len(every), edges, root.width)
+    return Statistics(
+        len(model.reals), len(model.booleans), len(literals), len(every), edges, real_width(root, model.integers)
+    )

@@ -16,7 +16,7 @@ _PURPOSES = {
     "query": "print the weighted model integral and the probabilities of queries",
     "compile": "compile and integrate a model, and save the circuit",
     "info": "print the circuit's size and width, without integrating it",
-    "plot": "draw the marginal of a real, or the joint density of two",
+    "plot": "draw a marginal, or the joint density of two reals",
     "sample": "write independent samples as CSV",
 }
 _EXAMPLES = {
@@ -57,7 +57,9 @@ def parse(argv: Sequence[str] | None) -> Namespace:
             name, help=purpose, description=purpose, epilog=_examples(name), formatter_class=RawDescriptionHelpFormatter
         )
         command.set_defaults(run=run, queries=[], given=[], bounds=[], output=None)
-        command.add_argument("file", metavar="FILE", help="a model (density JSON or SMT-LIB), or a saved circuit")
+        command.add_argument(
+            "file", metavar="FILE", help="a program (.ppl), a model (.json, .smt2, .bif), or a saved circuit"
+        )
         add_own_options(command)
         _shared_options(command)
     return parser.parse_args(argv)

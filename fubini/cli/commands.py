@@ -13,7 +13,6 @@ from fubini.cli import output
 from fubini.cli.results import Results
 from fubini.cli.sources import Source
 from fubini.errors import FubiniError
-from fubini.model.arithmetic import real
 from fubini.queries.circuit import Circuit
 from fubini.recoin import Report
 from fubini.runtime.files import write_atomically
@@ -24,7 +23,7 @@ def query(arguments: Namespace) -> None:
     source = Source(arguments)
     asked = list(zip(arguments.queries, source.formulas("-q", arguments.queries)))
     circuit = source.circuit()
-    results = Results(circuit, asked or [(str(formula), formula) for formula in source.model.queries])
+    results = Results(circuit, asked or list(zip(source.model.query_texts, source.model.queries)))
     if arguments.json:
         print(output.results_as_json(results))
         _warn_if_approximate(circuit.report)
@@ -51,18 +50,19 @@ def info(arguments: Namespace) -> None:
         _warn_if_approximate(report)
     else:
         figures |= {"reals": output.listing(model.reals), "booleans": output.listing(model.booleans)}
+        figures |= {"integers": output.listing(model.integers)} if model.integers else {}
         print(output.table(list(figures.items())) + _footnote(report))
 
 
 def plot(arguments: Namespace) -> None:
     """Draw a marginal, a joint density or ReCoIn's convergence."""
     if len(arguments.names) not in ((0,) if arguments.convergence else (1, 2)):
-        raise FubiniError("plot takes the names of one or two reals, or else --convergence")
+        raise FubiniError("plot takes the names of one or two variables, or else --convergence")
     _check_destination(arguments)
     picture = plots.Picture(arguments.output)
     source = Source(arguments)
-    for name in set(arguments.names) - set(source.model.booleans):
-        source.model.expression(real(name))  # a misspelt name fails here, not after the work
+    for name in arguments.names:
+        source.model.value(name)  #', a misspelt name fails here, not after the work
     circuit = _circuit(source)
     if not arguments.convergence:
         x, *others = arguments.names

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 from flint import fmpq
 
 from fubini.cli.results import Results
@@ -124,11 +125,24 @@ def _fraction(value: Fraction) -> str:
 
 def samples_as_csv(columns: Mapping[str, Any], count: int) -> Iterator[str]:
     """Yield a header and the rows, block by block, since as Python objects they are many times their size."""
+    columns = dict(_flat(columns))
     has_return = any("\r" in name for name in columns)  # which ends a row for readers, though not for this writer
     yield _csv([[_heading(name) for name in columns]], quote_all=has_return)
     step = _CELLS_PER_BLOCK // (len(columns) + 1) + 1
     for start in range(0, count, step):
         yield _csv(list(zip(*[column[start : start + step].tolist() for column in columns.values()])))
+
+
+def _flat(columns: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield a column for each item of a list, with any strings in it marked as text."""
+    for name, array in columns.items():
+        for place in np.ndindex(array.shape[1:]):
+            column = array[(slice(None), *place)]
+            is_text = column.dtype.kind == "U"
+            yield (
+                name + "".join([f"[{i}]" for i in place]),
+                np.array(list(map(_heading, column.tolist()))) if is_text else column,
+            )
 
 
 def _heading(name: str) -> str:

@@ -1,7 +1,6 @@
 """The marginal of any expression of a statement. It may have point masses, and needs no bounds."""
 
 import dataclasses
-import math
 import sys
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,9 +15,9 @@ from fubini.compiler.prepare.structure import Allowed
 from fubini.errors import FubiniError
 from fubini.inference.densities import Density, excess_of
 from fubini.inference.engine import Engine
-from fubini.inference.planner import Planner
+from fubini.inference.planner import Planner, unknown_up_to
 from fubini.integration.algebras.diracs import parts_of
-from fubini.integration.functions.balls import Ball, Number, centre, exponential, is_within, quotient, radius
+from fubini.integration.functions.balls import Number, centre, is_within, quotient, radius
 from fubini.integration.functions.interface import Univariate
 from fubini.integration.functions.piecewise import Piecewise
 from fubini.integration.functions.smooth.integrals import TooDeep
@@ -29,7 +28,7 @@ from fubini.model.arithmetic import as_number, constant, linear, power, real, su
 from fubini.model.cases import branches
 from fubini.model.comparisons import compare
 from fubini.model.functions import DIRAC
-from fubini.model.numbers import binary_value, nearest_float
+from fubini.model.numbers import nearest_float
 from fubini.model.ranges import wide_range
 from fubini.model.rewriting import substitute
 from fubini.model.terms import Term, shared
@@ -39,27 +38,32 @@ _VALUE, _EXPRESSION = "the value", "the expression"
 
 
 class Distribution(Density):
-    """The marginal of a real that equals an expression. If no circuit can keep that, each point is a query of its own."""
+    """The marginal of a real that equals an expression. If no circuit can keep one, each point is a query."""
 
     def __init__(self, planner: Planner, name: str, expression: Term) -> None:
         self.planner, self.label, self.expression = planner, name, expression
         self._parts: dict[Level, tuple[Any, list[tuple[fmpq, Number]]]] = {}
+        self._profiles: dict[tuple[int, int], ProfileTable] = {}
         try:
             engine, variable = _keeping(planner, expression)
             super().__init__(engine, variable, real(variable), name)
             self._points_left = 0
         except TooDeep:
-            self.engine, self.total, self.tolerance = planner.recent[0], planner.total(), planner.tolerance or TOLERANCE
+            self.engine, self.total, self.tolerance = (
+                planner.hosts.recent[0],
+                planner.total(),
+                planner.tolerance or TOLERANCE,
+            )
             self.levels, self._points_left, self.origin = self.engine.levels, sys.maxsize, fmpq(0)
         self.bounds = wide_range(expression, planner.statement.box)
 
     @cached_property
     def _lost(self) -> Number:
         """The mass that the engine's ranges may leave out."""
-        cut = self.engine.problem.cut
-        return fmpq(0) if cut == -math.inf else Ball.around(0, 1) * exponential(binary_value(cut))
+        return unknown_up_to(self.engine.problem.cut)
 
     def _split(self, level: Level) -> tuple[Any, list[tuple[fmpq, Number]]]:
+        """Return the density, and the points that have masses of their own with those."""
         if level not in self._parts:
             is_local = level.downward.are_local([self.name])
             value = (
@@ -67,18 +71,14 @@ class Distribution(Density):
                 if is_local
                 else level.upward.value(self.engine.compilation.keeping(self.name))
             )
-            parts = parts_of(value)
-            atoms = [
-                (-z.coefficients.get((), fmpq(0)) / z.coefficients[((self.name, 1),)], z, mass)
-                for (z, *_), mass in [p for p in parts.items() if p[0]]
-            ]
-            masses: dict[fmpq, Number] = {}
-            for point, zero, mass in atoms:
-                mass = level.algebra.substituted(mass, self.name, constant(point))
-                masses[point] = masses.get(point, fmpq(0)) + cast(Number, mass) * (
-                    1 / abs(zero.coefficients[((self.name, 1),)])
-                )
-            self._parts[level] = level.algebra.univariate(parts.get((), fmpq(0)), self.name), sorted(masses.items())
+            parts, masses = dict(parts_of(value)), dict[fmpq, Number]()
+            density = level.algebra.univariate(parts.pop((), fmpq(0)), self.name)
+            for (zero,), factor in parts.items():
+                slope = zero.coefficients[((self.name, 1),)]
+                point = -zero.coefficients.get((), fmpq(0)) / slope
+                mass = cast(Number, level.algebra.substituted(factor, self.name, constant(point))) * (1 / abs(slope))
+                masses[point] = masses.get(point, fmpq(0)) + mass
+            self._parts[level] = density, sorted(masses.items())
         return self._parts[level]
 
     def function(self, level: Level) -> Univariate:
@@ -103,10 +103,12 @@ class Distribution(Density):
             yield from () if self.point_masses or self._lost else super()._all_tables(sign)
             return
         for index in range(self.levels.first, 2):
-            if (key := (self.levels[index], None, sign)) not in self._tables:
+            if (index, sign) not in self._profiles:
                 lost = nearest_float(radius(self._lost) / centre(self.total))
-                self._tables[key] = ProfileTable(*self._split(key[0]), self.total, self.origin, sign, lost)  # type: ignore[assignment, index]
-            yield self._tables[key]  # type: ignore[index]
+                self._profiles[index, sign] = ProfileTable(
+                    *self._split(self.levels[index]), self.total, self.origin, sign, lost
+                )
+            yield self._profiles[index, sign]
 
     def _at(self, t: fmpq) -> Number:
         def at(level: Level) -> Number:
@@ -141,11 +143,9 @@ class Distribution(Density):
     def _moment(self, level: Level, middle: fmpq, degree: int) -> Number:
         (function, atoms), algebra = self._split(level), level.algebra
         distance = algebra.leaf(linear([(self.name, 1)], -middle))
-        moment = algebra.eliminate([function, algebra.product([distance] * degree)], [self.name])
+        moment: Any = algebra.eliminate([function, algebra.product([distance] * degree)], [self.name])
         reach = min(max([abs(end - middle) for end in function.bounds]), fmpq(10**6) * (1 + abs(middle)))
-        return cast(
-            Number, sum([mass * (t - middle) ** degree for t, mass in atoms], moment + self._lost * reach**degree)
-        )
+        return sum([mass * (t - middle) ** degree for t, mass in atoms], moment + self._lost * reach**degree)
 
     def variance(self) -> Number:
         """Return E[(x - m)**2] - E[x - m]**2, where m has been moved to the mean until the second term is small."""
@@ -156,7 +156,7 @@ class Distribution(Density):
         def compute(level: Level) -> Number:
             near = middle + centre(quotient(self._moment(level, middle, 1), self.total))
             drift = quotient(self._moment(level, near, 1), self.total)
-            return quotient(self._moment(level, near, 2), self.total) + -(drift * drift)  # type: ignore[no-any-return]
+            return quotient(self._moment(level, near, 2), self.total) + -(drift * drift)
 
         error = 2 * self.levels.precision.error
         return next(
@@ -173,7 +173,7 @@ def _keeping(planner: Planner, expression: Term) -> tuple[Engine, str]:
     """Return an engine, and a real of it that equals an expression."""
     statement = planner.statement
     if type(statement.variables.get(name := name_of(expression) or "")) is Real:
-        engine, restated = next(planner.hosts(expression))
+        engine, restated = next(planner.hosts.offers(expression))
         if restated is shared(expression) and not engine.problem.is_gridded:
             return engine, name
     statement = statement.relevant(names_in(expression))
@@ -183,4 +183,4 @@ def _keeping(planner: Planner, expression: Term) -> tuple[Engine, str]:
     factors = [*statement.factors, DIRAC(subtract(real(_VALUE), real(_EXPRESSION)))]
     definitions = {**statement.definitions, _EXPRESSION: expression}
     other = planner.about(dataclasses.replace(statement, factors=factors, variables=variables, definitions=definitions))
-    return next(other.hosts(real(_VALUE), Allowed(convolutions=False))).engine, _VALUE
+    return next(other.hosts.offers(real(_VALUE), Allowed(convolutions=False))).engine, _VALUE

@@ -35,7 +35,7 @@ class Exact(Solution):
     def _planner(self) -> Planner:
         statement = Statement(self.problem.factors, self.problem.variables)
         planner = Planner(statement, self.engine.tolerance, self.engine.spread, like=self.engine)
-        planner.recent = [self.engine]
+        planner.hosts.recent = [self.engine]
         return planner
 
     def _is_planned(self, restated: Term) -> bool:
@@ -69,7 +69,8 @@ class Exact(Solution):
 
     def density(self, name: str, expression: Term) -> Density | None:
         restated = self.problem.restate(expression)
-        if self._is_planned(compare(restated, "<=", constant(sum(value_range(restated, self.problem.box)) / 2))):
+        low, high = value_range(restated, self.problem.box)
+        if self._is_planned(compare(restated, "<=", constant((low + high) / 2))):
             return Distribution(self._planner, name, restated)
         return density_in(self.engine, name, restated)
 

@@ -30,7 +30,7 @@ class Planned(Solution):
     method = "exact"
 
     def __init__(self, task: Task, planner: Planner, solve: Solve) -> None:
-        self.task, self.planner, self.solve, self.engine = task, planner, solve, planner.recent[0]
+        self.task, self.planner, self.solve, self.engine = task, planner, solve, planner.hosts.recent[0]
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
@@ -86,7 +86,10 @@ def _simulated(statement: Statement, known: Columns, count: int, generator: Rand
 def _by_rejection(statement: Statement, share: float, count: int, generator: Random) -> dict[str, Array]:
     """Run a simulation until enough runs meet its constraints, which about a `share` of them do."""
     begin("sampling")
-    blocks, most = [], max(_VALUES_AT_ONCE // (1 + len(statement.variables) + len(statement.definitions)), 1000)
+    blocks, most = (
+        list[dict[str, Array]](),
+        max(_VALUES_AT_ONCE // (1 + len(statement.variables) + len(statement.definitions)), 1000),
+    )
     while not blocks or count:
         size = count if share == 1 else min(int(1.1 * count / share) + 100, most)
         columns = _simulated(statement, {}, size, generator)

@@ -34,7 +34,7 @@ _RESOLUTION = Resolution(1e-12, 700, 12)  # far finer and deeper than anything t
 def reduced(statement: Statement, kept: Container[str]) -> Statement:
     """Return a statement with the same marginal on the variables that are `kept`, and on whichever others it has."""
     variables, laws = dict(statement.variables), dict(statement.laws)
-    factors: dict[object, Term] = dict(enumerate(factorize(statement.factors))) | laws  # type: ignore[assignment]
+    factors: dict[object, Term] = dict([*enumerate(factorize(statement.factors)), *laws.items()])
     mentions: defaultdict[str, dict[object, None]] = defaultdict(dict)
     for key, factor in factors.items():
         for name in names_in(factor):
@@ -65,11 +65,11 @@ def reduced(statement: Statement, kept: Container[str]) -> Statement:
 
 
 def _integral(algebra: Smooths, terms: Sequence[Term], name: str, names: Sequence[str]) -> Term | None:
-    """Return the integral of a product over a real as a term, unless it is nested or has kinks that a grid would miss."""
+    """Return the integral of a product over a real as a term, unless it is nested or has kinks along a slope."""
     upward, box = Upward(algebra), {other: algebra.box[other] for other in names}
     values, products = [upward.value(compile_explicit(term, box)) for term in terms], []
     for number, body in summands_in(algebra.lightened(algebra.eliminate(values, [name]))):
-        (size, powers), parts = body.flat, [constant(centre(number))]
+        (size, powers), parts = body.flat, list[Term]([constant(centre(number))])
         for factor, exponent in powers.items():
             if type(factor) is not Ridge:
                 return None

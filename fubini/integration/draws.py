@@ -93,7 +93,8 @@ class Sampler:
     def _store(self, name: str, rows: Array, values: Array) -> None:
         if name not in self.columns:
             self.columns[name] = np.full(self.count, np.nan)
-        self.columns[name][rows] = np.clip(values, *[nearest_float(end) for end in self.algebra.box[name]])
+        low, high = map(nearest_float, self.algebra.box[name])
+        self.columns[name][rows] = values.clip(low, high)
         self.lost[rows[np.isnan(values)]] = True
 
     def _pick_branches(self, node: Sum, rows: Array) -> Array:

@@ -113,7 +113,7 @@ def _is_count(values: Any) -> Any:
 
 
 def _by_cdf(shares: Array, cdf: Callable[..., Array], mean: Array, *parameters: Any) -> Array:
-    """Return the least counts at which a cdf reaches some shares. Rows that have the same parameters share its table."""
+    """Return the least counts at which a cdf reaches some shares. Rows with the same parameters share a table."""
     shares, mean, *columns = np.broadcast_arrays(shares, mean, *parameters)
     counts, keys = np.empty(shares.shape), mean + 1j * columns[0]
     for key in np.unique(keys):

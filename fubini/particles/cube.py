@@ -61,7 +61,7 @@ class Cube:
         """Return the values of the variables at some points."""
         problem, shares = self._problem, dict(zip(self.names, points))
         columns = {name: shares[name] < 0.5 for name in self.names[self.reals :]}
-        for name, (low, high) in problem.box.items():
+        for name, (low, _) in problem.box.items():
             if name not in problem.laws:
                 offsets = rounded(problem.variables[name].mass) * shares[name]
                 columns[name] = rounded(low) + (np.floor(offsets) if name in problem.integers else offsets)

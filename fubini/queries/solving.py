@@ -69,16 +69,16 @@ def _sampled(task: Task, problem: Problem, spread: Spread) -> Sampled:
 
 
 def _planned(task: Task, statement: Statement, like: Engine | None, spread: Spread) -> Solution | None:
-    """Return the solution with a circuit for each kind of query, unless particles are allowed and are the better way."""
+    """Return the solution with a circuit for each kind of query, unless particles may and should take over."""
     options, again = task.options, functools.partial(solve, spread=spread)
     check_rational(options, [*statement.factors, *statement.laws.values()])
     planner = Planner(
         statement, options.target, spread, math.inf if options.max_width is None else options.max_width, like
     )
     if options.exact or (options.max_width is None and not options.is_loose):
-        return Planned(task, planner, again) if planner.begin() else None
+        return Planned(task, planner, again) if planner.hosts.begin() else None
     sampled = Sampled(task, task.problem(), again, spread)
-    if unless_costly(lambda: planner.begin() and [planner.total(alone=True)], sampled):
+    if unless_costly(lambda: planner.hosts.begin() and [planner.total(alone=True)], sampled):
         return Fallback(Planned(task, planner, again), sampled)
     return None
 
@@ -118,5 +118,5 @@ def check_equalities(model: Specification) -> None:
         raise ModelError(
             f"an equality {subject} leaves a case of the model no volume. If it defines a variable, list the reals to "
             "integrate in over= (--over on the command line). For whole numbers, use integers= or categories=. "
-            "For a value that has a probability of its own, write a program, as in: loss = uniform(0, 100) if claim else 0"
+            "For a value with a probability of its own, write a program: loss = uniform(0, 100) if claim else 0"
         )

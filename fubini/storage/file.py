@@ -81,7 +81,9 @@ def save(path: FilePath, summary: Summary, solution: Solution) -> None:
         "problem": engine and _encode_problem(engine, table),
         "nodes": rows,
         "values": engine and _encode_values(engine, members),
-        "recoin": encode_fit(solution.fit, engine.levels.parameters) if isinstance(solution, Approximation) else None,
+        "recoin": encode_fit(solution.fit, solution.engine.levels.parameters)
+        if isinstance(solution, Approximation)
+        else None,
         "terms": table.rows,
     }
     # The values of a large circuit weigh as much as the circuit, so no copy of them outlives its use.

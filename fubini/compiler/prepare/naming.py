@@ -11,11 +11,12 @@ from flint import fmpq
 
 from fubini.compiler.prepare.extremes import addends, extreme, extreme_of, name_of
 from fubini.compiler.prepare.measure import difference
+from fubini.compiler.prepare.spreading import flagged
 from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.model.arithmetic import add, as_number, constant, real, scale
 from fubini.model.comparisons import sign_test
 from fubini.model.functions import DIRAC, calls
-from fubini.model.logic import boolean, iff, negate, signed
+from fubini.model.logic import negate, signed
 from fubini.model.rewriting import rebuild, substitute
 from fubini.model.terms import And, Atom, Boolean, Call, Comparison, Ite, Or, Polynomial, Term, own_reals, shared
 from fubini.runtime.budget import tick
@@ -30,14 +31,16 @@ _Sum: TypeAlias = tuple[dict[Term, fmpq], fmpq]
 class Naming:
     """New `definitions`, each after those that it uses, and the `images` of some roots in terms of them.
 
-    A definition that the `focus` or a point mass names is never merged.
+    A definition that the `focus` or a point mass names is never merged. `flags` gains a Boolean for each formula
+    that a program uses more than once.
     """
 
-    def __init__(self, statement: Statement, roots: Sequence[Term], focus: Sequence[Term]) -> None:
-        self._statement, self.definitions = statement, dict[str, Term]()
+    def __init__(
+        self, statement: Statement, roots: Sequence[Term], focus: Sequence[Term], flags: dict[str, Term]
+    ) -> None:
+        self._statement, self.definitions, self._flags = statement, dict[str, Term](), flags
         masses = [call for call in calls(*statement.factors) if call.function is DIRAC]
         self._pinned = {name for name in names_in(*focus, *masses) if name in statement.definitions}
-        self.flags: dict[str, Term] = {}  # the constraint that defines each
         self._names: dict[Term, Term] = {}
         self._kinds: dict[Term, str | None] = {}
         self._sums: dict[Term, _Sum] = {}
@@ -115,19 +118,11 @@ class Naming:
             return self._named(extreme(kind, *map(self._named, images)))
         image = rebuild(term, images) if term.args else term
         if isinstance(term, And | Or) and self._statement.laws and self._is_shared(term) and len(names_in(image)) > 1:
-            return self._flag(term, image)
+            return self._names.get(term) or self._names.setdefault(term, flagged(image, self._flags))
         return self._named(image) if length and type(term) is Ite and self._uses[term] > 1 else image
 
     def _is_shared(self, formula: Term) -> bool:
         return self._uses[formula] + max(self._uses[negate(formula)] - 1, 0) > 1
-
-    def _flag(self, formula: Term, image: Term) -> Term:
-        """Return a Boolean for a formula, so that one which grows at each step of a loop ties only that step."""
-        if formula not in self._names:
-            name = f"flag {len(self.flags) + 1}"
-            self.flags[name] = iff(boolean(name), image)
-            self._names[formula] = boolean(name)
-        return self._names[formula]
 
     def _summed(self, summands: Iterable[tuple[Term, fmpq]], length: int) -> Term:
         """Return a sum, which is named if it is long or shared. One that extends an earlier one is written in that."""

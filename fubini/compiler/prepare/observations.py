@@ -127,7 +127,7 @@ def _fresh(name: str, statement: Statement) -> str:
 
 def _along_definitions(statement: Statement, difference: Term) -> list[_Case] | None:
     """Return the cases that the definitions spell, in terms of the earlier ones, or None if that leads nowhere."""
-    cases, pending = [], [(difference, TRUE)]
+    cases, pending = list[_Case](), list[tuple[Term, Term]]([(difference, TRUE)])
     for _ in range(_MAX_STEPS):
         if not pending:
             return cases if _is_acyclic(statement, cases) else None

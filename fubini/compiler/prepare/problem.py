@@ -38,8 +38,8 @@ class Problem:
     """The integral over `variables` of the product of `factors`. Only a smooth weight may leave a range infinite.
 
     Every atom in the factors has the relation `<=` and cuts the box in two. A Boolean whose literal is a factor occurs
-    in no other. `definitions` gives the model's remaining variables in terms of these. `laws` are further factors, which
-    only a problem for particles keeps apart. `cut` is the logarithm of a bound on the mass that the box leaves out.
+    in no other. `definitions` gives the model's remaining variables in terms of these. `laws` are further factors,
+    which only a problem for particles keeps apart. `cut` is the logarithm of a bound on the mass outside the box.
     """
 
     factors: tuple[Term, ...]
@@ -68,9 +68,9 @@ class Problem:
     def needs(self) -> Needs:
         """The kinds of value that integrating it takes."""
         found = list(calls(*self.factors))
-        has_reals = lambda term: not self.integers.issuperset(variables(term)[0])  # noqa: E731
-        smooth = any(c.function.is_smooth or (c.function is BINOMIAL and has_reals(c)) for c in found)
-        masses = [has_reals(call) for call in found if call.function is DIRAC]
+        on_reals = {call for call in found if not self.integers.issuperset(variables(call)[0])}
+        smooth = any(call.function.is_smooth for call in found) or BINOMIAL in [call.function for call in on_reals]
+        masses = [call in on_reals for call in found if call.function is DIRAC]
         return Needs(smooth and not self.is_gridded, bool(self.integers), bool(masses), any(masses), self.is_gridded)
 
     def times(self, *factors: Term) -> "Problem":
@@ -100,7 +100,10 @@ class Problem:
         return rest.times(*map(rest.restate, approached([*self.factors, *own], name, t, side)))
 
     def has_mass(self) -> bool:
-        """Tell whether the product may differ from zero on a set of positive measure. Without calls and integers, it does."""
+        """Tell whether the product is other than zero on a set of positive measure.
+
+        With integers or tables, it may say so of one that is not.
+        """
         region = [formula for formula in map(nonzero, [*self.factors, *self.laws.values()]) if formula is not TRUE]
         region = normalize(region, self.box, self.integers) if self.laws or self.integers else region
         ranges = {name: [None if is_infinite(end) else end for end in self.box[name]] for name in variables(*region)[0]}

@@ -73,31 +73,27 @@ class Posed(NamedTuple):
 
 def posed(statement: Statement, focus: Sequence[Term], allowed: Allowed) -> Posed:
     """Return the problem in narrow variables, which suit some further terms too."""
-    own = factorize(statement.factors)
-    terms = distributed([*own, *focus], statement.definitions)
-    factors, targets = factorize(terms[: len(own)]), terms[len(own) :]
-    naming = Naming(statement, [*factors, *statement.laws.values()], targets)
-    flags, count = list(naming.flags.values()), len(naming.images) - len(focus)
-    owners = [*[None] * len(factors), *statement.laws]
-    pairs = [*zip(owners, naming.images), *[(None, flag) for flag in flags]]
-    structure = _Structure(statement, naming, pairs, naming.images[count:], allowed)
-    known = naming.known()
-    images = substitute([*naming.images, *known.values()], structure.images)
-    factors = [*images[:count], *substitute(flags, structure.images), *structure.added]
-    swapped = {name: structure.images[name] for name in statement.variables if name in structure.images}
-    definitions = dict(zip(known, images[len(naming.images) :])) | swapped
-    problem = settled(factors, structure.variables, {}, cut=statement.cut)
-    moved = {
-        name: substitute([term], problem.definitions)[0] if problem.definitions else term
-        for name, term in definitions.items()
-    }
-    restated = list(map(problem.restate, images[count : len(naming.images)]))
-    is_changed = structure.variables.keys() != statement.variables.keys() or terms != [*own, *focus]
-    return Posed(dataclasses.replace(problem, definitions=problem.definitions | moved), restated, is_changed)
+    own, flags = factorize(statement.factors), dict[str, Term]()
+    terms = distributed([*own, *focus], statement.definitions, flags)
+    factors, first = factorize([*terms[: len(own)], *flags.values()]), len(flags)
+    if terms[len(own) :] != list(focus):  # some cases may have dropped out, and with them the laws that they rest on
+        statement = dataclasses.replace(statement, factors=factors).relevant(names_in(*terms[len(own) :]))
+    naming = Naming(statement, [*factors, *statement.laws.values()], terms[len(own) :], flags)
+    count, owners = len(factors) + len(statement.laws), [*[None] * len(factors), *statement.laws]
+    owned = [*zip(owners, naming.images), *[(None, flag) for flag in list(flags.values())[first:]]]
+    statement, before = dataclasses.replace(statement, variables=statement.variables | declare({}, flags)), statement
+    structure = _Structure(statement, naming, owned, naming.images[count:], allowed)
+    problem, known = structure.problem([factor for _, factor in owned], statement.cut), naming.known()
+    known |= {name: real(name) for name in statement.variables if name in structure.images}
+    images = substitute([*naming.images[count:], *known.values()], structure.images)
+    images = substitute(images, problem.definitions) if problem.definitions else images
+    problem = dataclasses.replace(problem, definitions=problem.definitions | dict(zip(known, images[len(focus) :])))
+    is_changed = structure.variables.keys() != before.variables.keys() or terms != [*own, *focus]
+    return Posed(problem, list(map(problem.restate, images[: len(focus)])), is_changed)
 
 
 def is_tangled(terms: Sequence[Term]) -> bool:
-    """Tell whether some terms compare a maximum or a sum of cases on many reals, or several sums of different lengths."""
+    """Tell whether some terms compare cases of many reals, or several long sums of different lengths."""
     lengths = set()
     for term in subterms(*terms):
         if type(term) is Comparison and len(value_names(term.args[0])) >= _TANGLED:
@@ -117,7 +113,7 @@ class _Structure:
         focus: Sequence[Term],
         allowed: Allowed,
     ) -> None:
-        self.variables, self.box = statement.variables | declare({}, naming.flags), bounds_of(statement.variables)
+        self.variables, self.box = dict(statement.variables), bounds_of(statement.variables)
         self.integers, self.allowed = set(integers_of(self.variables)), allowed
         self.images, self.added, self._taken = (
             dict[str, Term](),
@@ -127,6 +123,7 @@ class _Structure:
         self._users: defaultdict[str, set[object]] = defaultdict(set)  # definitions, and constraints on several reals
         self._readers: defaultdict[str, set[object]] = defaultdict(set)  # of a definition: factors that name it at all
         self._inlined_in: defaultdict[str, list[str]] = defaultdict(list)
+        self._counts = Counter[str]()
         self._lawful = statement.laws.keys()
         self._linked: set[str] = set()  # reals that share a factor with another
         self._kinds: defaultdict[str, set[object]] = defaultdict(set)  # of the densities on each real
@@ -135,6 +132,10 @@ class _Structure:
         for name, term in naming.definitions.items():
             tick()
             self._settle(name, shared(substitute([term], self.images)[0]))
+
+    def problem(self, factors: Sequence[Term], cut: float) -> Problem:
+        """Return the problem of some factors in the names as they were."""
+        return settled([*substitute(factors, self.images), *self.added], self.variables, {}, cut=cut)
 
     def _survey(self, naming: Naming, factors: Sequence[tuple[str | None, Term]], focus: Sequence[Term]) -> None:
         for owner, factor in [*factors, *[(_FOCUS, term) for term in focus]]:
@@ -181,7 +182,7 @@ class _Structure:
         return self._is_private(name, rest) and name not in self._linked and name not in self._focused
 
     def _kept(self, term: Term) -> Term:
-        """Add up the independent parts of a sum one at a time. Gaussians go first, since their sum has a closed form."""
+        """Add up the independent parts of a sum one at a time. Gaussians go first, for their closed form."""
         parts, number = summands_of(term)
         scopes = [[x for x in variables(part)[0] if x not in self.integers] for part in parts]
         homes, groups = components([[index, *scope] for index, scope in enumerate(scopes)]), defaultdict(list)
@@ -215,7 +216,7 @@ class _Structure:
         return 0 if kinds and kinds <= {NORMAL, EXP} else 2 if any(kind and kind.is_smooth for kind in kinds) else 3  # type: ignore[attr-defined]
 
     def _is_convolution(self, terms: Sequence[Term], discrete: Sequence[Term]) -> bool:
-        """Tell whether the search can take a sum as it is, once each term is a real, which is quicker than a chain."""
+        """Tell whether the search can take a sum as it is once each term is a real, which is quicker."""
         is_alone = not self._users[self._name] and self._name not in self._linked
         if not (self.allowed.convolutions and self._is_polynomial and is_alone and len(terms) > 2 and not discrete):
             return False
@@ -243,9 +244,11 @@ class _Structure:
         return scale(variable, step)
 
     def _declare(self, name: str, variable: Variable) -> Term:
-        stem, numbers = name, itertools.count(len(self.variables))
-        while name in self.variables or (name in self._taken and name != self._name):
-            name = f"{stem}/{next(numbers)}"
+        """Return a new variable. It never has the name of a definition, which may be a multiple of it."""
+        self._counts[name] += 1
+        name = f"{name}/{self._counts[name]}"
+        while name in self.variables or name in self._taken:
+            name += "'"
         self.variables[name] = variable
         if variable is BOOLEAN:
             return boolean(name)
@@ -295,7 +298,7 @@ class _Structure:
         return variable
 
     def _defined(self, term: Term, lattice: Lattice, cases: dict[Term, Sequence[tuple[Term, Term]]]) -> Term | None:
-        """Return a new real that meets each case of some leaves in a point mass. Booleans pick the first that counts."""
+        """Return a new real that meets each case of some leaves in a point mass. Booleans pick the leaf."""
         points = list(
             dict.fromkeys([shared(v) for found in cases.values() for _, v in found if value_names(v) <= self.integers])
         )

@@ -9,9 +9,8 @@ from typing import Any
 
 from flint import fmpq
 
-from fubini.model.arithmetic import ZERO, add, constant
 from fubini.model.comparisons import atom
-from fubini.model.logic import boolean, conjoin, ite, negate, signed
+from fubini.model.logic import conjoin, negate, signed
 from fubini.model.specification import Specification
 from fubini.model.terms import Atom, Call, Mul, Polynomial, Power, Term, own_reals, value_arguments
 from fubini.model.variables import Integer
@@ -62,14 +61,6 @@ def common_step(numbers: Iterable[fmpq]) -> fmpq:
     """Return the greatest common divisor of some rationals."""
     pairs = [(int(number.p), int(number.q)) for number in numbers]
     return fmpq(math.gcd(*[p for p, _ in pairs]), math.lcm(*[q for _, q in pairs]))
-
-
-def in_binary(name: str, low: fmpq, high: fmpq) -> tuple[Term, list[str]]:
-    """Return an expression in new Booleans that takes each value from `low` once, up to `high` or beyond, and those."""
-    digits = [f"{name} digit {i}" for i in range(int(high - low).bit_length())]
-    return add(
-        [constant(low), *[ite(boolean(digit), constant(2**i), ZERO) for i, digit in enumerate(digits)][::-1]]
-    ), digits
 
 
 def step_of(term: Term, model: Specification) -> fmpq | None:

@@ -65,9 +65,8 @@ class Potentials(Wrapper):
         grid = {
             x: index.astype(np.int64 if is_short else object) + self.lows[x] for x, index in self._grid(axes).items()
         }
-        return sum(
-            [math.prod([grid[x] ** k for x, k in m], start=c) for c, m in terms], np.zeros([1] * len(axes), int)
-        ), unit
+        products: list[Any] = [math.prod([grid[x] ** k for x, k in m], start=c) for c, m in terms]
+        return sum(products, np.zeros([1] * len(axes), int)), unit
 
     def _value(self, axes: tuple[str, ...], entries: Floats | Array) -> Value:
         if not axes:
@@ -249,7 +248,7 @@ class Potentials(Wrapper):
         drawn = np.full(count, np.nan)
         for place, rows in groups([given[other].astype(np.int64) for other in axes]):
             indices = {other: value - self.lows[other] for other, value in zip(axes, place)}
-            parts = [
+            parts: list[Any] = [
                 objects(f.entries)[tuple(map(indices.get, f.axes))] if isinstance(f, Potential) else f for f in factors
             ]
             if not any(map(is_zero, parts)):

@@ -86,7 +86,10 @@ class Smooths(Algebra):
     def _power(self, name: str, exponent: int) -> Value:
         sides = summands_in(self.leaf(Polynomial({((name, 1),): fmpq(1)})))
         return value_of(
-            [Summand(n**exponent, Body({}, b.bounds, dict.fromkeys(b.factors, exponent))) for n, b in sides]
+            [
+                Summand(cast(fmpq, n) ** exponent, Body({}, b.bounds, dict.fromkeys(b.factors, exponent)))
+                for n, b in sides
+            ]
         )
 
     def call(self, term: Call) -> Value:

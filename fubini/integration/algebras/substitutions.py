@@ -1,5 +1,6 @@
 """Piecewise polynomials under a change of variables, which is what a point mass asks of them."""
 
+import itertools
 import math
 from typing import cast
 
@@ -76,7 +77,7 @@ class MovablePieces(Pieces):
         low, high = self.box[name]
         if isinstance(function, Piecewise):
             ends = [(point - offset) / slope for point in function.points]
-            spans = [(max(min(pair), low), min(max(pair), high)) for pair in zip(ends, ends[1:])]
+            spans = [(max(min(pair), low), min(max(pair), high)) for pair in itertools.pairwise(ends)]
             pieces = [(a, b, p(fmpq_poly([offset, slope]))) for (a, b), p in zip(spans, function.polynomials) if a < b]
             return Piecewise.from_pieces(name, (low, high), pieces)
         curve = function.shifted(-offset).stretched(1 / slope)

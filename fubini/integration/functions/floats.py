@@ -97,21 +97,24 @@ class Floats(NamedTuple):
             each if np.ndim(each.exponents) or each.values.any() else each._replace(exponents=_NONE)
             for each in (self, other)
         )
-        if not np.ndim(gap := ours.exponents - theirs.exponents) and ours.radii is None and theirs.radii is None:
-            if (drift := max(ours.drift, theirs.drift) + 1 + abs(gap) * (abs(gap) < 1e200)) < _MAX_DRIFT:
-                top = max(ours.exponents, theirs.exponents)
-                values = ours.values * 2.0 ** (ours.exponents - top) + theirs.values * 2.0 ** (theirs.exponents - top)
-                return Floats(values, top, max(ours.error, theirs.error) + EPSILON / 2, None, drift)
+        top, is_plain = np.maximum(ours.exponents, theirs.exponents), ours.radii is None and theirs.radii is None
+        gap = np.inf if np.ndim(top) else abs(ours.exponents - theirs.exponents)
+        if (
+            is_plain
+            and (drift := max(ours.drift, theirs.drift) + 1 + (0 if 1e200 < gap < np.inf else gap)) < _MAX_DRIFT
+        ):
+            values = ours.values * 2.0 ** (ours.exponents - top) + theirs.values * 2.0 ** (theirs.exponents - top)
+            return Floats(values, top, max(ours.error, theirs.error) + EPSILON / 2, None, drift)
         values, drift = np.stack(np.broadcast_arrays(ours.values, theirs.values)), max(ours.drift, theirs.drift)
         exponents = np.stack([np.broadcast_to(each.exponents, values.shape[1:]) for each in (ours, theirs)])
-        if ours.radii is None and theirs.radii is None:
+        if is_plain:
             return Floats(values, exponents, max(ours.error, theirs.error), None, drift).summed(0)
         return Floats(
             values, exponents, 0, np.stack(np.broadcast_arrays(ours._spread(), theirs._spread())), drift
         ).summed(0)
 
     def summed(self, axis: int) -> "Floats":
-        """Return the sums along an axis. Their rounding is taken as `eps * sqrt(n)` of the terms, as if it were random."""
+        """Return the sums along an axis. Their rounding is taken as `eps * sqrt(n)`, as for random errors."""
         length = self.values.shape[axis]
         rounding, drift = EPSILON * length**0.5 / 2, self.drift + math.log2(length)
         if self.radii is None and not np.ndim(self.exponents):

@@ -31,7 +31,7 @@ class Plan:
     """The reals that meet two others in the integrals of some circuits, unless their part is too wide or too dense."""
 
     def __init__(self, roots: Sequence[Node], box: Box, has_calls: bool = False) -> None:
-        """Pieces cannot take a call on several reals, so if there may be any, each real that meets another is gridded."""
+        """Pieces cannot take a call on several reals, so with calls each real that meets another is gridded."""
         self._has_calls = has_calls
         every = list(nodes.nodes(*roots))
         integrals = [node for node in every if type(node) is nodes.Integral and len(node.scope) > 1 - has_calls]

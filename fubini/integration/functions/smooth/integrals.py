@@ -103,9 +103,9 @@ class Integrator:
         self, inner: str, powers: Powers, limits: Sequence[Affine], bounds: Bounds, depth: int
     ) -> tuple[Number, Factor | None] | None:
         outer = [each for each in [x.without(inner) for x in arguments_of(powers, limits)] if each.form]
-        if depth == 1 and outer and not is_one_form(outer) and all(factor.names == {inner} for factor in powers):
-            if window := self._window(inner, powers, limits):
-                return fmpq(1), window
+        is_fixed = depth == 1 and all(factor.names == {inner} for factor in powers)
+        if is_fixed and outer and not is_one_form(outer) and (window := self._window(inner, powers, limits)):
+            return fmpq(1), window
         if depth + bool(outer) > _MAX_DEPTH:
             raise TooDeep
         if not outer:

@@ -45,7 +45,7 @@ def lines_along(name: str, planes: Iterable[Plane], limits: Iterable[Affine]) ->
     for limit in limits:
         line = Line(limit.root(name), 0, math.inf, 1 if limit.slope(name) > 0 else -1)
         found[line.place, line.side] = line
-    sides = {place: side for place, side in found}
+    sides = dict(found.keys())
     for height, order, width in planes:
         if slope := height.slope(name):
             side, width = sides.get(place := height.root(name), 0), width / abs(float(slope))

@@ -144,7 +144,7 @@ def mixed(summands: Sequence[Summand]) -> tuple[Number, Mixture]:
 
 def hull(summands: Sequence[Summand]) -> Bounds:
     """Return the bounds that all of some products keep."""
-    found = {}
+    found: dict[Form, Ends] = {}
     for form in summands[0].body.bounds:
         lows, highs = zip(*[body.bounds.get(form, (None, None)) for _, body in summands])
         ends = None if None in lows else min(lows), None if None in highs else max(highs)

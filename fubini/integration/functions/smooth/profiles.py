@@ -67,7 +67,7 @@ class Profile(Smooth):
 
 
 class ProfileTable:
-    """As `Table`, for the distribution of `sign * (x - origin)`. It has a density and point masses, and the total one."""
+    """As `Table`, for the distribution of `sign * (x - origin)`. Its density and point masses total one."""
 
     masses = np.ones((1, 2))
 

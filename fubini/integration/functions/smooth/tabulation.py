@@ -6,6 +6,7 @@ piece it is continued as a line, with an error that shows in any answer that dep
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -197,11 +198,11 @@ class _Fit:
         self.seen: list[tuple[Array, Array]] = []
 
     def run(self) -> _Pieces:
-        rows, done = [], []
+        rows, done = [], list[list[Array]]()
         for segment in self.segments.is_alive.nonzero()[0].tolist():
             points, self.cores[segment] = self.segments.breaks(segment)
-            ways = [-1 * (segment == 0), *[0] * len(points), segment == len(self.cores) - 1]
-            for i, (start, end) in enumerate(zip(points, points[1:])):
+            ways = -int(segment == 0), int(segment == len(self.cores) - 1)
+            for i, (start, end) in enumerate(itertools.pairwise(points)):
                 rows.append((segment, start, end - start, ways[0] * (i == 0) + ways[-1] * (i == len(points) - 2)))
         pending = np.array(rows, float).T
         for number in range(_MAX_ROUNDS):
