@@ -15,11 +15,11 @@ def assert_agrees(case, runs=5000, **options):
     assert (abs(np.array(found) - expected) <= 5 * errors + own_errors).all(), (case, found, expected)
 
 
-@pytest.mark.parametrize("seed", range(33, 60))
+@pytest.mark.parametrize("seed", [*range(60), 100, 187, 304])
 def test_small_programs(seed):
     assert_agrees(random_case(seed, size=3), tolerance=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(101, 116))
+@pytest.mark.parametrize("seed", range(100, 116))
 def test_programs_with_nested_branches_and_loops(seed):
     assert_agrees(random_case(seed, size=5, depth=1), tolerance=0.01)

@@ -9,6 +9,7 @@ from flint import fmpq
 from fubini.circuits.nodes import Node
 from fubini.integration.functions import Univariate, Value, names_of
 from fubini.integration.functions.regions.region import Region
+from fubini.integration.functions.values import is_zero
 from fubini.integration.precision import Accuracy
 from fubini.model.numbers import Array, Columns, Random
 from fubini.model.terms import Atom, Box, Call, Polynomial
@@ -102,6 +103,8 @@ class Algebra(Protocol):
     def eliminate(self, values: Iterable[Value], names: Collection[str]) -> Value:
         """Integrate a product over some reals, multiplying only the factors that each of them touches."""
         factors, remaining = list(values), sorted(names)
+        if any(map(is_zero, factors)):  # the rest may lack the density that makes its integral finite
+            return fmpq(0)
         while remaining:
             name = min(remaining, key=lambda n: _reach(factors, n)) if len(remaining) > 1 else remaining[0]
             remaining.remove(name)

@@ -1,0 +1,130 @@
+"""Integers, categories and point masses beside densities, and the structure that the compiler must find itself."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import fubini
+from tests.queries.test_smooth import nine, solve
+
+CLAIMS = "total = 0\nfor _ in range(12):\n    if bernoulli(0.2):\n        total += gamma(2, 50)"
+SCHOOLS = """
+school = choice(["north", "south"], p=[0.4, 0.6])
+absent = poisson(2 if school == "north" else 5)
+mark = normal(70 - 2 * absent, 8)
+"""
+
+
+def test_counts():
+    circuit = solve("k = poisson(4.3)\nm = poisson(20.5)\nt = k + m")
+    assert circuit.probabilities(["t > 90", "k > 150"]) == nine(
+        [stats.poisson.sf(90, 24.8), stats.poisson.sf(150, 4.3)]
+    )
+    assert circuit.probabilities(["k == 2.5", "k < 0"]) == [0, 0]
+    assert circuit.expectation("k", given="t == 30") == nine(30 * 4.3 / 24.8)
+    assert circuit.condition(values={"k": 500}).log_wmi() == pytest.approx(stats.poisson.logpmf(500, 4.3), abs=1e-9)
+    assert circuit.marginal("t")[20] == nine(stats.poisson.pmf(20, 24.8))
+
+
+def test_a_thinned_count():
+    circuit = solve("n = poisson(20)\nk = binomial(n, 0.3)\nobserve(normal(k, 1), 9.2)")
+    assert circuit.wmi() == nine(sum(stats.poisson.pmf(k, 6) * stats.norm.pdf(9.2, k) for k in range(60)))
+
+
+def test_a_count_of_many_events():
+    assert solve("n = sum(bernoulli(0.3) for _ in range(200))").probability("n == 70") == nine(
+        stats.binom.pmf(70, 200, 0.3)
+    )
+
+
+def test_a_walk_on_the_integers():
+    circuit = solve("path = cumsum([choice([-1, 1]) for _ in range(30)])")
+    assert circuit.probability("all(x > 0 for x in path)") == nine(math.comb(30, 15) / 2**31)
+    assert circuit.expectation("abs(path[-1])") == nine(30 * math.comb(30, 15) / 2**30)
+
+
+def test_a_loop_that_stops():
+    """The uniforms that it takes to pass 1 number more than n with probability 1 / n!."""
+    circuit = solve("s = n = 0\nfor _ in range(12):\n    s += random()\n    n += 1\n    if s > 1:\n        break")
+    assert circuit.probability("n > 4") == nine(1 / 24)
+    assert circuit.expectation("n") == nine(sum(1 / math.factorial(k) for k in range(12)))
+
+
+def test_a_program_in_fractions():
+    text = "a, b = integers(1, 7, size=2)\nu = uniform(0, a)\ny = u if bernoulli(0.3) else 0"
+    circuit, harmonic = fubini.compile(fubini.program(text), exact=True), sum(Fraction(1, k) for k in range(1, 7))
+    assert circuit.marginal("a + b") == {k: Fraction(6 - abs(k - 7), 36) for k in range(2, 13)}
+    assert (circuit.probability("y == 0"), circuit.expectation("y")) == (Fraction(7, 10), Fraction(21, 40))
+    assert circuit.marginal("y").cdf(1) == Fraction(7, 10) + harmonic / 20
+
+
+def test_a_point_mass_beside_a_density():
+    circuit = solve(CLAIMS)
+    total, counts = circuit.marginal("total"), np.arange(1, 13)
+    shares = stats.binom.pmf(counts, 12, 0.2)
+    assert (total.is_continuous, total.quantile(0.01)) == (False, 0)
+    assert total.cdf(300) == nine(0.8**12 + shares @ stats.gamma.cdf(300, 2 * counts, scale=50))
+    assert circuit.condition(values={"total": 0}).wmi() == nine(0.8**12)
+    assert circuit.condition(values={"total": 300}).wmi() == nine(shares @ stats.gamma.pdf(300, 2 * counts, scale=50))
+
+
+def test_an_observed_maximum():
+    circuit = solve("x = [exponential(1), exponential(2), exponential(3)]\nm = max(x)").condition(values={"m": 2})
+    laws = [stats.expon(scale=scale) for scale in (1, 2, 3)]
+    parts = [law.pdf(2) / law.cdf(2) * math.prod(each.cdf(2) for each in laws) for law in laws]
+    assert [circuit.wmi(), circuit.probability("x[0] == 2")] == nine([sum(parts), parts[0] / sum(parts)])
+
+
+@pytest.mark.parametrize(
+    ("support", "bounds"),
+    [("(loss == 0) if not claim else (0 <= loss <= 100)", {}), ("k == 1 or k == 2", {"k": (0, 3)})],
+)
+def test_an_equality_that_removes_a_case_is_refused(support, bounds):
+    with pytest.raises(fubini.ModelError, match=r"integers|program|over"):
+        fubini.compile(fubini.Model(support, bounds=bounds))
+
+
+def test_declared_integers_and_categories():
+    model = fubini.Model(
+        "(k == 1 or k == 2) and 0 <= x <= k", "3 if c == 'a' else 1", integers=["k"], categories={"c": ["a", "b"]}
+    )
+    circuit = fubini.compile(model, exact=True)
+    assert (circuit.wmi(), circuit.marginal("c")) == (12, {"a": Fraction(3, 4), "b": Fraction(1, 4)})
+    assert circuit.marginal("k") == {1: Fraction(1, 3), 2: Fraction(2, 3)}
+
+
+def test_a_plan_in_durations_stays_narrow():
+    """Each stage is the later of two uniforms, whose mean is 2/3."""
+    circuit = solve("done = 0\nfor _ in range(8):\n    done = max(done + random(), done + random())")
+    assert circuit.expectation("done") == nine(16 / 3)
+    assert circuit.probability("done < 1") == nine(2**8 / math.factorial(16))
+
+
+def test_a_sum_of_absolute_values():
+    circuit = solve("s = sum(abs(laplace(0, 1)) for _ in range(15))")
+    assert circuit.probability("s > 30") == nine(stats.gamma.sf(30, 15))
+
+
+def test_samples_have_strings_and_integers_and_heed_the_evidence():
+    circuit = solve(SCHOOLS)
+    for evidence in "absent > 3", "absent > 12":  # common enough to reject runs, and too rare
+        draws = circuit.sample(4000, seed=0, given=evidence)
+        assert draws["absent"].dtype.kind == "i"
+        assert set(draws["school"]) <= {"north", "south"}
+        assert draws["absent"].min() > int(evidence.split()[-1])
+        assert np.mean(draws["school"] == "north") == pytest.approx(
+            circuit.marginal("school", given=evidence)["north"], abs=0.03
+        )
+        assert np.std(draws["mark"] + 2 * draws["absent"]) == pytest.approx(8, rel=0.05)
+
+
+@pytest.mark.parametrize("text", [SCHOOLS + "query(mark > 60)", CLAIMS + "\nquery(total > 300)"])
+def test_a_saved_program_answers_the_same(text, tmp_path):
+    (circuit := solve(text)).save(tmp_path / "program.fubini")
+    loaded = fubini.load(tmp_path / "program.fubini")
+    assert loaded.model.query_texts == circuit.model.query_texts
+    assert loaded.probabilities(loaded.model.query_texts) == nine(circuit.probabilities(circuit.model.queries))
+    assert list(loaded.sample(2, seed=0)) == list(circuit.sample(2, seed=0))
