@@ -31,9 +31,10 @@ class Component(NamedTuple):
 
     @property
     def key(self) -> Hashable:
-        """What the cache knows it by. The length is for the hash, which is the same for a mask and its shift by 61."""
+        """What the cache knows it by. The masks are shifted, since in a large model they are mostly low zeros."""
         factors, free, sealed = self
-        return (free.bit_length(), free, sealed, *sorted(factors, key=id))
+        low = (free ^ free - 1).bit_length() - 1
+        return (low, free >> low, sealed >> low, *sorted(factors, key=id))
 
 
 class Forest:

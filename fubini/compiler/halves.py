@@ -11,6 +11,7 @@ from typing import NamedTuple
 from fubini.compiler.prepare.statement import names_in
 from fubini.compiler.residuals import Residuals
 from fubini.model.logic import conjoin, disjoin, negate, signed
+from fubini.model.rewriting import factorize
 from fubini.model.terms import TRUE, And, Or, Term, Xor
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import in_groups
@@ -91,23 +92,22 @@ def with_choices(factors: Sequence[Term]) -> tuple[Sequence[Term], set[Term]]:
     return [*[factor for factor in factors if factor not in replaced], *added], disjoint
 
 
-def _exclusions(factors: Iterable[Term]) -> dict[Term, list[Sequence[Term]]]:
-    """Return the clauses that forbid any literal of one list together with any of another, and those lists."""
-    found, falsifiers = {}, dict[Term, Sequence[Term]]()
+def _exclusions(factors: Iterable[Term]) -> dict[Term, list[list[Term]]]:
+    """Return the clauses by which all the literals of one list hold, or all those of another, with those lists."""
+    found = {}
     for factor in factors:
         if len(options := _options(factor)) == 2:
-            tick()
-            for option in options:
-                if option not in falsifiers:
-                    literals = _options(negate(option)) or [negate(option)]
-                    falsifiers[option] = () if any(signed(each)[0].args for each in literals) else literals
-            if all(sides := [falsifiers[option] for option in options]):
+            sides = [factorize([option]) if signed(option)[0].args else [option] for option in options]
+            if not any([signed(literal)[0].args for side in sides for literal in side]):
                 found[factor] = sides
     return found
 
 
 def _exclusive_groups(factors: Sequence[Term]) -> list[tuple[list[Term], list[Term]]]:
-    """Return the large groups of literals that all exclude each other, each with the clauses that say so."""
+    """Return the large groups of literals that all exclude each other, each with the clauses that say so.
+
+    They are the negations of the cliques in the graph that joins two literals if one of them must hold.
+    """
     exclusions, degrees = _exclusions(factors), defaultdict[Term, int](int)
     for sides in exclusions.values():
         for own, others in (sides, sides[::-1]):
@@ -127,4 +127,6 @@ def _exclusive_groups(factors: Sequence[Term]) -> list[tuple[list[Term], list[Te
     for literal, mask in rivals.items():
         members[mask].append(literal)
     cliques = [group for mask, group in members.items() if len(group) == mask.bit_count() >= _WIDE]
-    return [(group, [clause for literal in group for clause in clauses[literal]]) for group in cliques]
+    return [
+        (list(map(negate, group)), [clause for literal in group for clause in clauses[literal]]) for group in cliques
+    ]

@@ -37,7 +37,8 @@ class Residuals(dict[Term, int]):
             if term.args:
                 mask = 0
                 for arg in term.args:
-                    mask |= self[arg]
+                    if inner := self[arg]:  # a mask may be long, so it is not copied for nothing
+                        mask = mask | inner if mask and mask is not inner else inner
             else:
                 mask = self.mask((term.name,) if type(term) is Boolean else own_reals(term))
             if (term.is_formula and mask) or not self.conditional.isdisjoint(term.args):
@@ -47,7 +48,8 @@ class Residuals(dict[Term, int]):
 
     def mask(self, names: Iterable[str]) -> int:
         """Return the mask of some distinct names."""
-        return sum([1 << self.position[name] for name in names])
+        masks = [1 << self.position[name] for name in names]
+        return masks[0] if len(masks) == 1 else sum(masks)
 
     def declare(self, name: str) -> None:
         """Give a position to one more variable."""
