@@ -98,7 +98,7 @@ def _exclusions(factors: Iterable[Term]) -> dict[Term, list[list[Term]]]:
     for factor in factors:
         if len(options := _options(factor)) == 2:
             sides = [factorize([option]) if signed(option)[0].args else [option] for option in options]
-            if not any([signed(literal)[0].args for side in sides for literal in side]):
+            if not any(signed(literal)[0].args for side in sides for literal in side):
                 found[factor] = sides
     return found
 
