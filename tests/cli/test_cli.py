@@ -404,3 +404,30 @@ def test_output_to_a_pipe(run, model_file):
     os.close(writing)
     assert run("query", f"/dev/fd/{reading}", "--json").json["wmi"] == 1.5
     os.close(reading)
+
+
+def test_a_program_through_every_command(run):
+    Path("dice.ppl").write_bytes(
+        b"\xef\xbb\xbfside = choice(['in', '=out'])\r\ndice = integers(1, 7, size=2)\r\nx = normal(sum(dice), 1)\r\n"
+        b"query(sum(dice) == 7)\r\n"
+    )
+    assert run("compile", "dice.ppl", "-o", "dice.fubini").status == 0
+    (answer,) = run("query", "dice.fubini", "--json").json["queries"]
+    assert (answer["query"], answer["probability"]) == ("sum(dice) == 7", pytest.approx(1 / 6))
+    rows = list(
+        csv.DictReader(io.StringIO(run("sample", "dice.fubini", "-n", 40, "--seed", 0, "--given", "x > 12").out))
+    )
+    assert list(rows[0]) == ["side", "dice[0]", "dice[1]", "x"]
+    assert {row["side"] for row in rows} == {"in", "'=out"}
+    assert all(float(row["x"]) > 12 and int(row["dice[0]"]) > 1 for row in rows)
+    for name in "side", "sum(dice)", "x":
+        assert run("plot", "dice.fubini", name, "-o", "picture.png").status == 0
+        assert Path("picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_error_in_a_program_gives_its_line(run):
+    Path("bad.ppl").write_text("x = normal(0, 1)\ny = nromal(x, 1)\n")
+    result = run("query", "bad.ppl")
+    assert result.status == 2
+    assert "line 2" in result.err
+    assert "nromal" in result.err

@@ -4,8 +4,10 @@ Each test starts with what its file holds, and its answers come from closed form
 """
 
 import json
+import math
 from fractions import Fraction
 from pathlib import Path
+from statistics import NormalDist
 
 import pytest
 
@@ -107,3 +109,26 @@ def test_the_files_hold_every_kind_of_row():
         nodes |= {row[0] for row in node_rows}
         values |= {summary["total"][0], *[row[0] for _, row in stored["rows"]]}
     assert (len(terms), len(nodes), len(values)) == (14, 8, 6)  # as docs/circuit-format.md lists them
+
+
+def test_a_program():
+    """Stops are Poisson with a mean of 3 or 1. A total with the prior N(30, 5) was read as 43, with a noise of 12."""
+    circuit = fubini.load(FIXTURES.parent / "version-3/program.fubini")
+    posterior = NormalDist(30 + 13 * 25 / 169, 60 / 13)
+    assert circuit.model.query_texts == ("total > 32",)
+    assert close(circuit.wmi(), NormalDist(30, 13).pdf(43))
+    assert close(circuit.probability("legs[0] + legs[1] > 32"), 1 - posterior.cdf(32))
+    assert close(circuit.expectation("fee(stops)", given="line == 'bus'"), 6)
+
+
+def test_an_observed_sum():
+    """Two uniforms whose total is 1/2, and a die."""
+    circuit = fubini.load(FIXTURES.parent / "version-3/observed.fubini")
+    assert (circuit.wmi(), circuit.expectation("a + die")) == (Fraction(1, 2), Fraction(15, 4))
+
+
+def test_declared_integers():
+    """The weight exp(-x) on [0, k] for k of 1 or 2, times 3 or 1 by a category."""
+    circuit = fubini.load(FIXTURES.parent / "version-3/declared.fubini")
+    assert close(circuit.wmi(), 4 * (2 - math.exp(-1) - math.exp(-2)))
+    assert close(circuit.marginal("c")["a"], 0.75)
