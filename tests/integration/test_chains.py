@@ -58,7 +58,7 @@ def random_factor(generator, name, low, span):
 
 def walk(generator, low, span, length=3):
     """Yield the curves along a short chain, each with the exact function. It ends if a step is given up."""
-    steps, truth = Steps(ACCURACY), random_factor(generator, "x", low, span)
+    steps, truth = Steps(ACCURACY, delay=0), random_factor(generator, "x", low, span)
     curve = truth.rounded(ACCURACY)
     for _ in range(length):
         kernel = random_kernel(generator, low, span)
@@ -89,7 +89,7 @@ def below(*planes):
 
 def test_a_message_is_exactly_zero_up_to_an_exact_point():
     one = Piecewise("x", [fmpq(0), fmpq(1)], [fmpq_poly([1])]).rounded(ACCURACY)
-    curve = Steps(ACCURACY).message(below((0, 3, -1)), one)
+    curve = Steps(ACCURACY, delay=0).message(below((0, 3, -1)), one)
     assert radius(nothing := curve.integral(fmpq(0), fmpq(1, 3))) == centre(nothing) == 0
     assert abs(centre(total := curve.integral()) - fmpq(4, 9)) <= radius(total)
 
@@ -104,7 +104,7 @@ def test_a_message_is_exactly_zero_up_to_an_exact_point():
 )
 def test_a_rough_step_is_given_up(points, pieces):
     density = Piecewise("x", list(map(fmpq, points)), [fmpq_poly([height]) for height in pieces])
-    assert Steps(ACCURACY).message(below(), density.rounded(ACCURACY)) is None
+    assert Steps(ACCURACY, delay=0).message(below(), density.rounded(ACCURACY)) is None
 
 
 def chain(count):
@@ -122,7 +122,7 @@ def test_a_compiled_chain_agrees_with_exact_breakpoints_and_can_be_saved(monkeyp
     monkeypatch.setattr(precision, "_MANY_STEPS", 1)
     (engine := solved(chain(40)).engine).total()
     values = engine.levels.lowest.upward.values
-    assert sum(isinstance(value, Dyadic) for value in values.values()) > 20
+    assert sum(isinstance(value, Dyadic) for value in values.values()) > 10
     (circuit := fubini.compile(chain(40))).save(tmp_path / "chain.fubini")
     for each in circuit, fubini.load(tmp_path / "chain.fubini"):
         assert all(abs(got - want) <= got.error + want.error for got, want in zip(answers(each), expected))

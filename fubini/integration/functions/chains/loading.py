@@ -8,7 +8,7 @@ from types import ModuleType
 from fubini.errors import BudgetError
 from fubini.runtime.budget import reserve, tick
 
-_BYTES = 2**28  # by which Numba and its compiler may grow the process
+_BYTES = 2**29  # of address space that Numba may take as it compiles, of which it touches under half
 _WATCH_EVERY = 0.005  # seconds
 
 _outcome: list[ModuleType | Exception] = []

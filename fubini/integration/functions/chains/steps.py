@@ -7,6 +7,7 @@ gentle curves, which are nowhere tiny, and a step that turns out too rough is gi
 
 import contextlib
 import functools
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -28,6 +29,7 @@ from fubini.model.numbers import EPSILON, Array, rounded
 from fubini.model.terms import Interval
 from fubini.runtime.budget import tick
 
+_DELAY = 8  # messages: a large model with so few, such as a star, does not repay loading the loops
 _TERMS = 12  # of a series. The loops have room for four more, which powers of the real and an integral take
 _MAX_WORK = 50_000  # sides times pieces: a call cannot be interrupted, and takes some 20 ms on so many
 _MAX_FACTOR_DEGREE = 4  # of a factor that is rounded as it is, since so few terms hardly cancel
@@ -43,16 +45,19 @@ _Sample: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 
 class Steps:
-    """The steps at one accuracy. Each returns None where it does not suit, and that leaves nothing changed."""
+    """The steps at one accuracy. Each returns None where it does not suit, and so do the first `delay` messages."""
 
-    def __init__(self, accuracy: Accuracy) -> None:
-        self.accuracy = accuracy
+    def __init__(self, accuracy: Accuracy, delay: int = _DELAY) -> None:
+        self.accuracy, self._delay = accuracy, delay
         self._recent: deque[Scale] = deque(maxlen=3)  # an edge shares a real with the last, and often its bounds
         self._polygons: WeakKeyDictionary[Cells, Polygons | None] = WeakKeyDictionary()
         self._curves: WeakKeyDictionary[Piecewise | Curve, Dyadic] = WeakKeyDictionary()
 
     def message(self, kernel: Cells, density: Curve) -> Dyadic | None:
         """Return the integral over x of `kernel(x, y) * density(x)`."""
+        if self._delay:
+            self._delay -= 1
+            return None
         try:
             if kernel not in self._polygons:
                 self._polygons[kernel] = None
@@ -155,8 +160,8 @@ class Steps:
 
 
 def _rule(terms: int) -> Rule:
-    """Return a rule for so many terms or a few more, as the loops are quickest on whole vectors of nodes."""
-    return rule(terms + -terms % 8, "float64")
+    """Return a rule for so many terms, and for those that are kept. The loops are quickest on nodes in eights."""
+    return rule(math.ceil(max(terms, _TERMS) / 8) * 8, "float64")
 
 
 @functools.cache
