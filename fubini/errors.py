@@ -22,3 +22,10 @@ class Imprecise(MassError):
 
     def __str__(self) -> str:
         return "the model's numbers are beyond the range of floats: shift or rescale its variables"
+
+
+class Divergent(ModelError):
+    """An integral that is not finite, or that seems so from too short a table of its integrand."""
+
+    def __str__(self) -> str:
+        return "the integral is not finite: bound each real, or give it a weight that falls off in every direction"

@@ -55,7 +55,7 @@ def is_forest(expression: Term) -> bool:
             leaves[term] = leaves[term.args[1]] + leaves[term.args[2]]
         elif as_number(term) is not None:
             leaves[term] = 1
-        elif parts := addends(term):
+        elif not term.degree and (parts := addends(term)):
             leaves[term] = sum([leaves[part] for part, _ in parts])
             sums.add(term)
         else:

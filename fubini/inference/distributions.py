@@ -13,7 +13,7 @@ from fubini.compiler.prepare.observations import observing
 from fubini.compiler.prepare.statement import names_in
 from fubini.compiler.prepare.structure import Allowed
 from fubini.errors import FubiniError
-from fubini.inference.densities import Density, excess_of
+from fubini.inference.densities import Density, Excess, excess_of
 from fubini.inference.engine import Engine
 from fubini.inference.planner import Planner, unknown_up_to
 from fubini.integration.algebras.diracs import parts_of
@@ -47,7 +47,7 @@ class Distribution(Density):
         try:
             engine, variable = _keeping(planner, expression)
             super().__init__(engine, variable, real(variable), name)
-            self._points_left = 0
+            self.total, self._points_left = self.total + self._lost, 0
         except TooDeep:
             self.engine, self.total, self.tolerance = (
                 planner.hosts.recent[0],
@@ -113,6 +113,8 @@ class Distribution(Density):
     def _at(self, t: fmpq) -> Number:
         def at(level: Level) -> Number:
             function = self.function(level)
+            if not function.bounds[0] <= t <= function.bounds[1]:
+                return self._lost
             if isinstance(function, Profile):
                 return function(t, -(t == self.bounds[1])) + self._lost
             return function(t) + self._lost
@@ -132,6 +134,12 @@ class Distribution(Density):
     def _mass_by_query(self, t: fmpq, below: bool) -> Number:
         return self.planner.integral(compare(self.expression, "<=" if below else ">", constant(t)))
 
+    def excesses(self, p: fmpq) -> Iterator[Excess]:
+        if p in (0, 1) and (self._lost or self.levels.precision.is_smooth):  # no float tells where the mass ends
+            relation = ">" if p else "<="
+            yield lambda t: fmpq(not self.planner.is_impossible(compare(self.expression, relation, constant(t))))
+        yield from super().excesses(p)
+
     def _signed_excess(self, p: fmpq, t: fmpq) -> Number:
         """No arithmetic is exact here, so an excess within the tolerance of zero is taken to be zero."""
         excess = excess_of(self._mass_by_query, self.total, p, t)
@@ -150,18 +158,26 @@ class Distribution(Density):
     def variance(self) -> Number:
         """Return E[(x - m)**2] - E[x - m]**2, where m has been moved to the mean until the second term is small."""
         middle = centre(self.mean())
-        if self.is_pointwise:
-            return self.planner.mean(power(subtract(self.expression, constant(middle)), 2))
 
         def compute(level: Level) -> Number:
             near = middle + centre(quotient(self._moment(level, middle, 1), self.total))
             drift = quotient(self._moment(level, near, 1), self.total)
             return quotient(self._moment(level, near, 2), self.total) + -(drift * drift)
 
-        error = 2 * self.levels.precision.error
-        return next(
-            number for _, number in self.levels.attempts(compute) if is_within(number, error) or not centre(number)
-        )
+        for _, number in () if self.is_pointwise else self.levels.attempts(compute, near=True):
+            if is_within(number, 2 * self.levels.precision.error):
+                return number
+            if self._is_constant:
+                return fmpq(0)
+            if self._lost:  # which no level makes up for
+                break
+        deviation = subtract(self.expression, constant(middle))
+        return self.planner.mean(power(deviation, 2))
+
+    @cached_property
+    def _is_constant(self) -> bool:
+        points = [constant(point) for point, _ in self.point_masses]
+        return len(points) == 1 and self.planner.is_impossible(compare(self.expression, "!=", points[0]))
 
     def piecewise(self) -> Piecewise:
         if self.levels.precision.is_smooth or self.is_pointwise:
@@ -173,7 +189,7 @@ def _keeping(planner: Planner, expression: Term) -> tuple[Engine, str]:
     """Return an engine, and a real of it that equals an expression."""
     statement = planner.statement
     if type(statement.variables.get(name := name_of(expression) or "")) is Real:
-        engine, restated = next(planner.hosts.offers(expression))
+        engine, restated = planner.deep_enough(planner.hosts.offers(expression))[0]
         if restated is shared(expression) and not engine.problem.is_gridded:
             return engine, name
     statement = statement.relevant(names_in(expression))
@@ -183,4 +199,4 @@ def _keeping(planner: Planner, expression: Term) -> tuple[Engine, str]:
     factors = [*statement.factors, DIRAC(subtract(real(_VALUE), real(_EXPRESSION)))]
     definitions = {**statement.definitions, _EXPRESSION: expression}
     other = planner.about(dataclasses.replace(statement, factors=factors, variables=variables, definitions=definitions))
-    return next(other.hosts.offers(real(_VALUE), Allowed(convolutions=False))).engine, _VALUE
+    return other.deep_enough(other.hosts.offers(real(_VALUE), Allowed(convolutions=False)))[0].engine, _VALUE

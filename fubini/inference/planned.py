@@ -3,25 +3,19 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-import numpy as np
-
 from fubini.compiler.prepare.problem import Problem
-from fubini.compiler.prepare.statement import Statement
 from fubini.inference.densities import Density
 from fubini.inference.distributions import Distribution
 from fubini.inference.draws import draw
 from fubini.inference.planner import Planner
+from fubini.inference.simulation import by_rejection, simulated
 from fubini.inference.solution import Finding, Solution, Solve, Task, check_rational
 from fubini.integration.functions.balls import centre
-from fubini.model.distributions import by_share
 from fubini.model.evaluation import evaluated
-from fubini.model.logic import conjoin
-from fubini.model.numbers import Array, Columns, Random
+from fubini.model.numbers import Array, Random
 from fubini.model.terms import Term
-from fubini.runtime.budget import begin
 
 _LEAST_ACCEPTED = 0.005  # of the runs of a simulation, below which the circuit draws sooner
-_VALUES_AT_ONCE = 2**22
 
 
 class Planned(Solution):
@@ -59,41 +53,13 @@ class Planned(Solution):
             f.is_formula for f in statement.factors
         )
         if is_simulation and (share := float(centre(self.planner.total(alone=True)))) > _LEAST_ACCEPTED:
-            return _by_rejection(statement, share, count, generator)
+            return by_rejection(statement, share, count, generator)
         engine = self.planner.sampler()
         columns, known = draw(engine, count, generator), engine.problem.definitions
         columns |= evaluated({name: known[name] for name in statement.variables if name in known}, columns, count)
-        return _simulated(
+        return simulated(
             statement, {name: columns[name] for name in statement.variables if name in columns}, count, generator
         )
 
     def condition(self, evidence: Term, values: Mapping[Term, Term]) -> Solution:
         return self.solve(self.given(evidence, values), self.engine)
-
-
-def _simulated(statement: Statement, known: Columns, count: int, generator: Random) -> dict[str, Array]:
-    """Return some columns with all the others, from the laws and the definitions."""
-    columns = dict(known)
-    for name in statement.ancestors([*statement.variables, *statement.definitions]):
-        if name in statement.definitions:
-            columns |= evaluated({name: statement.definitions[name]}, columns, count)
-        elif name not in columns:
-            columns[name] = generator.random(count)
-            columns |= evaluated({name: by_share(name, statement.laws[name])}, columns, count)
-    return columns
-
-
-def _by_rejection(statement: Statement, share: float, count: int, generator: Random) -> dict[str, Array]:
-    """Run a simulation until enough runs meet its constraints, which about a `share` of them do."""
-    begin("sampling")
-    blocks, most = (
-        list[dict[str, Array]](),
-        max(_VALUES_AT_ONCE // (1 + len(statement.variables) + len(statement.definitions)), 1000),
-    )
-    while not blocks or count:
-        size = count if share == 1 else min(int(1.1 * count / share) + 100, most)
-        columns = _simulated(statement, {}, size, generator)
-        kept = evaluated({"": conjoin(statement.factors)}, columns, size)[""].nonzero()[0][:count]
-        blocks.append({name: column[kept] for name, column in columns.items()})
-        count -= len(kept)
-    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

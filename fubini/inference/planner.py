@@ -8,10 +8,11 @@ from fubini.compiler.prepare.extremes import extreme_of, summands_of
 from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.inference.engine import Engine
 from fubini.inference.expectations import expectations
-from fubini.inference.hosts import Hosts, Offers
+from fubini.inference.hosts import Host, Hosts, Offers
 from fubini.integration.functions.balls import Ball, Number, centre, exponential, is_within, quotient, radius
 from fubini.integration.functions.smooth.integrals import TooDeep
 from fubini.model.arithmetic import ONE, ZERO, real
+from fubini.model.functions import calls
 from fubini.model.numbers import binary_value, logarithm
 from fubini.model.ranges import wide_range
 from fubini.model.terms import TRUE, Box, Ite, Term, shared
@@ -53,27 +54,31 @@ class Planner:
     def integral(self, term: Term, alone: bool = False) -> Number:
         """Return the integral of the statement times a formula or an expression."""
         try:
-            return self._first(self.hosts.offers(term), term, alone)
+            return self.deep_enough(self.hosts.offers(term), term, alone)[1]
         except TooDeep:
-            return self._first(self.hosts.offers_on_grids(term), term, alone)
+            return self.deep_enough(self.hosts.offers_on_grids(term), term, alone)[1]
 
-    def _first(self, offers: Offers, term: Term, alone: bool) -> Number:
-        """Return the first integral beside which what its ranges leave out is negligible."""
-        engine, restated = next(offers)
+    def deep_enough(self, offers: Offers, term: Term = TRUE, alone: bool = False) -> tuple[Host, Number]:
+        """Return the first host beside whose integral of a term what its ranges leave out is negligible, and that.
+
+        Nothing bounds the growth of a call. With one, what is left out shows in the change from the host before.
+        """
+        host, before = next(offers), None
         while True:
-            number = _integral(engine, restated, alone)
-            if engine.problem.cut == -math.inf:
-                return number
-            lost = engine.problem.cut + _log_size(restated, engine.problem.box)
-            share = binary_value(_CUT_SHARE * engine.levels.precision.error)
+            problem = host.engine.problem
+            number = _integral(host.engine, TRUE if term is TRUE else host.term, alone)
+            if problem.cut == -math.inf or (not number and self.is_impossible(term)):
+                return host, number
+            lost = problem.cut + (0 if term is TRUE else _log_size(host.term, problem.box))
+            share = binary_value(_CUT_SHARE * host.engine.levels.precision.error)
             allowed = logarithm(max(abs(centre(number)) * share, radius(number) / 4))
-            if not number and self._is_impossible(term):
-                return number
-            if lost <= (allowed if number else -_HOPELESS):
-                return number + unknown_up_to(lost)
-            engine, restated = offers.send(lost - allowed + 1 if number else None)
+            is_settled = not any(calls(term)) or (before is not None and _may_be_equal(number, before))
+            if is_settled and (lost <= allowed if number else lost <= -_HOPELESS and _seems_possible(host)):
+                return host, number + unknown_up_to(lost)
+            host, before = offers.send(lost - allowed + 1 if number and is_settled else None), number
 
-    def _is_impossible(self, term: Term) -> bool:
+    def is_impossible(self, term: Term) -> bool:
+        """Tell whether the weight is zero wherever a term is not."""
         problem = self.statement.relevant(names_in(term)).plain()
         return not problem.times(problem.restate(term)).has_mass()
 
@@ -103,10 +108,9 @@ class Planner:
     def sampler(self) -> Engine:
         """Return an engine of the statement alone that has all its variables, and that can be integrated."""
         try:
-            (engine := self.hosts.recent[0]).total(alone=True)
+            return self.deep_enough(self.hosts.offers(TRUE), alone=True)[0].engine
         except TooDeep:
-            engine = next(self.hosts.offers_on_grids(TRUE, has_all=True)).engine
-        return engine
+            return self.deep_enough(self.hosts.offers_on_grids(TRUE, has_all=True), alone=True)[0].engine
 
 
 def unknown_up_to(logarithm: float) -> Number:
@@ -120,9 +124,18 @@ def _integral(engine: Engine, restated: Term, alone: bool) -> Number:
     return engine.integrals([restated])[0] if restated.is_formula else expectations(engine, [restated])[0]
 
 
+def _may_be_equal(one: Number, other: Number) -> bool:
+    return bool(abs(centre(one) - centre(other)) <= radius(one) + radius(other))
+
+
+def _seems_possible(host: Host) -> bool:
+    """Tell whether a solver finds mass where there is none, as it does between integers. It then proves nothing."""
+    return host.engine.problem.times(host.term).has_mass()
+
+
 def _log_size(term: Term, box: Box) -> float:
     """Return the logarithm of about the greatest size of a term, up to twice as far out as a box reaches."""
-    size = 1 if term.is_formula else min(1 + max(map(abs, wide_range(term, box))), _HUGE)
+    size = 1 if term.is_formula else min(1 + max(map(abs, wide_range(term, box))), _HUGE ** max(term.degree, 1))
     return logarithm(fmpq(2**term.degree * size))
 
 

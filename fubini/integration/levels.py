@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 from flint import fmpq
 
 from fubini.circuits.nodes import Node, wide_reals
-from fubini.errors import BudgetError, Imprecise
+from fubini.errors import BudgetError, Divergent, Imprecise
 from fubini.integration.functions import Number, Value, is_exact, is_within, radius
 from fubini.integration.functions.balls import centre
 from fubini.integration.grids.plan import Plan
@@ -138,6 +138,9 @@ class Levels:
                 yield level, level.measure(compute)
             except Imprecise:
                 continue
+            except Divergent:  # the tables of a higher level reach further
+                if self._index(level) == self.precision.levels[-1] and not near:
+                    raise
 
     def _climb(self, near: bool) -> Iterator[Level]:
         if grids := self.grids:

@@ -25,6 +25,7 @@ from fubini.runtime.walk import postorder
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 _STIRLING_FROM = 15  # where the five terms of the series reach the last digit
 _FEW_LAWS = 100
+MAX_RATIONAL_TRIALS = 2000  # of a binomial of numbers that is a number itself, and no call
 _MAX_EXPLICIT_TRIALS = 60  # of an observed binomial that is multiplied out
 
 
@@ -348,6 +349,10 @@ class _Binomial(Family):
 
     def ends(self, *parameters: Term) -> tuple[Term | None, Term | None]:
         return ZERO, parameters[0]
+
+    def __call__(self, *args: Term) -> Term:
+        is_number = None not in map(as_number, args) and cast(fmpq, as_number(args[1])) <= MAX_RATIONAL_TRIALS
+        return self.multiplied_out(*args) if is_number else super().__call__(*args)
 
     def explicit(self, *args: Term) -> Term | None:
         is_small = (trials := as_number(args[1])) is not None and trials <= _MAX_EXPLICIT_TRIALS

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import numbers
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
@@ -17,7 +18,7 @@ from fubini.circuits.nodes import Node
 from fubini.circuits.statistics import Statistics, statistics
 from fubini.compiler.prepare.equations import equalities
 from fubini.compiler.prepare.statement import is_plain
-from fubini.compiler.prepare.whole import is_whole
+from fubini.compiler.prepare.whole import is_whole, step_of
 from fubini.errors import FubiniError, MassError, ModelError
 from fubini.formats.model import Model
 from fubini.inference.solution import UNCHECKED, Finding, Solution, root_of
@@ -26,7 +27,7 @@ from fubini.integration.functions.balls import quotient
 from fubini.model.arithmetic import constant, multiply, power, real
 from fubini.model.cases import Category
 from fubini.model.logic import conjoin
-from fubini.model.numbers import Array, logarithm
+from fubini.model.numbers import Array, binary_value, logarithm
 from fubini.model.terms import TRUE, Atom, Term
 from fubini.particles.solution import WithParticles
 from fubini.plots.figures import Axes
@@ -199,7 +200,7 @@ class Circuit:
                 return self.probability(value)
             positive(self._summary.total.number)
             if (shares := frequencies(self._solution, value)) is not None:
-                return {key: self._probability(share) for key, share in shares.items()}
+                return {key: self._frequency(share) for key, share in shares.items()}
             if (term := cast(Term, value)).degree > 1:
                 raise ModelError(
                     f"{name!r:.60} is not piecewise linear, so it has no marginal: use expectation or sample"
@@ -212,6 +213,12 @@ class Circuit:
     def _probability(self, share: Finding) -> Answer:
         finding = Finding(probability(share.number), share.method)
         return self._answers.found(finding, "the probability", "use log_wmi of the query")
+
+    def _frequency(self, share: Finding) -> Answer:
+        """One value that is too rare for a float must not cost all the others."""
+        if not self.exact and 0 < centre(share.number) < binary_value(sys.float_info.min):
+            return Estimate(0.0, 2 * sys.float_info.min, share.method)
+        return self._probability(share)
 
     def expectation(self, expression: Any, given: Any = None) -> Answer:
         """Return the expected value of anything that could be a weight."""
@@ -272,7 +279,8 @@ class Circuit:
                     else Marginal.plot(marginal, ax)
                 )
             for name in (x, y):
-                self._numeric(name, "pictures")
+                if step_of(self._numeric(name, "pictures"), self.model) is not None:
+                    raise ModelError(f"{name!r} is discrete, so it has no joint density: plot it alone")
             return plots.plot_joint(self, x, cast(str, y), ax)
 
     def to_dot(self) -> str:

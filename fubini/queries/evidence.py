@@ -7,11 +7,13 @@ import numpy as np
 from flint import fmpq
 
 from fubini.compiler.prepare.extremes import name_of
+from fubini.compiler.prepare.observations import is_continuous, observing
 from fubini.compiler.prepare.whole import step_of
 from fubini.errors import FubiniError, MassError, ModelError
 from fubini.formats.model import Model
 from fubini.formats.places import excerpt
 from fubini.inference.solution import Solution
+from fubini.integration.functions.balls import Number, centre, radius
 from fubini.model.arithmetic import as_number, constant
 from fubini.model.cases import Category
 from fubini.model.comparisons import compare
@@ -64,8 +66,34 @@ def conditioned(solution: Solution, evidence: Term, values: Mapping[Term, Term])
             others.append((term, value))
     if direct or evidence is not TRUE or not others:
         solution = solution.condition(evidence, direct)
-    for term, value in others:
-        point = compare(term, "==", value)
-        has_mass = point is not FALSE and solution.masses([point])[0].number
-        solution = solution.condition(point, {}) if has_mass else solution.condition(TRUE, {term: value})
+    return _sliced(solution, dict(others)) if others else solution
+
+
+def _sliced(solution: Solution, values: dict[Term, Term]) -> Solution:
+    """Observe expressions with reals: first all that surely have a density, then the point masses, then any others."""
+    while values:
+        statement, continuous = solution.task.statement(), {}
+        for term, value in values.items():
+            if is_continuous(statement, term, value):
+                statement, continuous[term] = observing(statement, term, value), value
+        points = {} if continuous else _points(solution, values)
+        taken = points or continuous or dict([next(iter(values.items()))])
+        solution = solution.condition(conjoin(points.values()), {}) if points else solution.condition(TRUE, taken)
+        if len(points) > 1 and not _is_mass(solution.total().number):
+            raise MassError(
+                "several of the values have probabilities of their own, but never together: "
+                "condition on one after another, to say which comes first"
+            )
+        values = {term: value for term, value in values.items() if term not in taken}
     return solution
+
+
+def _points(solution: Solution, values: Mapping[Term, Term]) -> dict[Term, Term]:
+    """Return the event of each value that has a probability."""
+    events = {term: event for term, value in values.items() if (event := compare(term, "==", value)) is not FALSE}
+    masses = solution.masses(list(events.values()))
+    return {term: event for (term, event), mass in zip(events.items(), masses) if _is_mass(mass.number)}
+
+
+def _is_mass(number: Number) -> bool:
+    return bool(centre(number) > radius(number))

@@ -10,6 +10,8 @@ from fubini.compiler.prepare.extremes import name_of
 from fubini.compiler.prepare.whole import is_whole
 from fubini.errors import FubiniError
 from fubini.formats.model import Model
+from fubini.formats.programs.queries import shape_of
+from fubini.inference.simulation import column_of
 from fubini.inference.solution import Solution
 from fubini.model.cases import Category
 from fubini.model.evaluation import evaluated
@@ -36,24 +38,16 @@ def sample(solution: Solution, count: int, seed: Any) -> dict[str, Array]:
 
 def _column(value: Any, columns: Columns, count: int, model: Model) -> Array:
     """Return the draws of a name. A list has a row for each draw, a category has strings, and an integer is whole."""
-    cells = np.empty(_shape(value), object)
+    cells = np.empty(shape_of(value), object)
     for place in np.ndindex(cells.shape):
         cells[place] = functools.reduce(operator.getitem, place, value)
     arrays = [_values(cell, columns, count, model) for cell in cells.flat]
     return np.stack(arrays, axis=1).reshape(count, *cells.shape)
 
 
-def _shape(value: Any) -> tuple[int, ...]:
-    shape = []
-    while isinstance(value, list):
-        shape.append(len(value))
-        value = value[0]
-    return tuple(shape)
-
-
 def _values(value: Term | Category, columns: Columns, count: int, model: Model) -> Array:
     term = value.code if isinstance(value, Category) else value
-    column = columns[name] if (name := name_of(term)) else evaluated({"": term}, columns, count)[""]
+    column = columns[name] if (name := name_of(term)) else column_of(term, columns, count, model.definitions)
     if isinstance(value, Category):
         return np.array(value.labels)[np.rint(column).astype(int)]  # type: ignore[no-any-return]
     return np.rint(column).astype(np.int64) if is_whole(term, model) and abs(column).max(initial=0) < 2**62 else column

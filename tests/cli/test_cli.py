@@ -240,7 +240,7 @@ def test_plot_writes_the_format_of_the_suffix(run, monkeypatch, arguments, start
         (["query", RING, "--max-width", 1, "--exact"], "approximate"),
         (["compile", COMMUTE, "-o", "nowhere/out"], "no folder"),
         (["compile", COMMUTE, "-o", "."], "folder"),
-        (["plot", COMMUTE, "-o", "a.png"], "one or two reals"),
+        (["plot", COMMUTE, "-o", "a.png"], "one or two variables"),
         (["plot", COMMUTE, "wlak", "-o", "a.png"], "wlak"),
         (["plot", COMMUTE, "rain", "-o", "a.png"], "Boolean"),
         (["plot", COMMUTE, "walk", "-o", "a.txt"], "suffix"),

@@ -188,7 +188,7 @@ class _Search:
         name, way = side
         option = f"--bounds{'=' if name.startswith('-') else ' '}{shlex.quote(f'{name}=LOW:HIGH')}"
         return ModelError(
-            f"the real {name!r} is unbounded {'above' if way > 0 else 'below'} where the weight is not zero: "
+            f"{name!r} is unbounded {'above' if way > 0 else 'below'} where the weight is not zero: "
             f"constrain it in the support, or give it a range with bounds={{{name!r}: (low, high)}} in Model or read, "
             f"or with {option} on the command line"
         )

@@ -30,7 +30,10 @@ _MAX_STEPS = 2000  # through the definitions, beyond which they are substituted 
 
 
 class _Case(NamedTuple):
-    """Where `guard` holds, the expression is `slope * pivot` plus the rest, and has its value at `root`."""
+    """Where `guard` holds, the expression is `slope * pivot` plus the rest, and has its value at `root`.
+
+    A case without a pivot has no real, and may have the value with a positive probability.
+    """
 
     pivot: str
     guard: Term
@@ -42,7 +45,7 @@ def observing(statement: Statement, expression: Term, value: Term) -> Statement:
     """Return the statement on the slice where an expression has a value. Its mass is the density there."""
     difference = subtract(expression, value)
     is_direct = (cases := _along_definitions(statement, difference)) is not None
-    cases = list(_by_pieces(statement, difference)) if cases is None else cases
+    cases = list(_by_pieces(statement, difference)) if cases is None else [case for case in cases if case.pivot]
     variables, definitions, laws = dict(statement.variables), dict(statement.definitions), dict(statement.laws)
     factors, spares = [*statement.factors, TRUE if cases else FALSE], dict[str, Term]()
     own: dict[str, list[Term]] = {}  # the law or the range of each pivot
@@ -79,6 +82,12 @@ def observing(statement: Statement, expression: Term, value: Term) -> Statement:
     moves = {pivot: definitions.pop(pivot) for pivot in spares if is_direct}  # as names they would seem to be shared
     definitions, laws = (dict(zip(terms, substitute(list(terms.values()), moves))) for terms in (definitions, laws))
     return Statement(substitute(factors, moves), variables, definitions | moves, laws)
+
+
+def is_continuous(statement: Statement, expression: Term, value: Term) -> bool:
+    """Tell whether the definitions alone show that an expression has no point mass at a value."""
+    cases = _along_definitions(statement, subtract(expression, value))
+    return cases is not None and all(case.pivot for case in cases)
 
 
 def without_masses(statement: Statement) -> Statement:
@@ -150,6 +159,8 @@ def _along_definitions(statement: Statement, difference: Term) -> list[_Case] | 
             pending += [(add([rest, scale(value, parts[part])]), g) for g, value in guards if g is not FALSE]
         elif not value_names(term) <= integers_of(statement.variables):
             return None
+        elif parts or not number:
+            cases.append(_Case("", guard, fmpq(0), ZERO))
     return None
 
 

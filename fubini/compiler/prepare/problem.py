@@ -18,14 +18,27 @@ from fubini.compiler.residuals import Residuals
 from fubini.errors import ModelError
 from fubini.model.arithmetic import ZERO, as_number, constant
 from fubini.model.comparisons import atom
-from fubini.model.distributions import BINOMIAL, lowered
+from fubini.model.distributions import BINOMIAL, MAX_RATIONAL_TRIALS, lowered
 from fubini.model.functions import DIRAC, calls
 from fubini.model.logic import signed
 from fubini.model.needs import Needs
 from fubini.model.ranges import form_range
 from fubini.model.rewriting import factorize, rebuild, substitute, transform
 from fubini.model.specification import Specification
-from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Box, Comparison, Term, Truth, arguments, shared, variables
+from fubini.model.terms import (
+    FALSE,
+    TRUE,
+    Atom,
+    Boolean,
+    Box,
+    Call,
+    Comparison,
+    Term,
+    Truth,
+    arguments,
+    shared,
+    variables,
+)
 from fubini.model.variables import Variables, booleans_of, bounds_of, closed, declare, integers_of, is_infinite
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
@@ -69,7 +82,7 @@ class Problem:
         """The kinds of value that integrating it takes."""
         found = list(calls(*self.factors))
         on_reals = {call for call in found if not self.integers.issuperset(variables(call)[0])}
-        smooth = any(call.function.is_smooth for call in found) or BINOMIAL in [call.function for call in on_reals]
+        smooth = any(call.function.is_smooth or _is_rounded(call, call in on_reals) for call in found)
         masses = [call in on_reals for call in found if call.function is DIRAC]
         return Needs(smooth and not self.is_gridded, bool(self.integers), bool(masses), any(masses), self.is_gridded)
 
@@ -108,6 +121,11 @@ class Problem:
         region = normalize(region, self.box, self.integers) if self.laws or self.integers else region
         ranges = {name: [None if is_infinite(end) else end for end in self.box[name]] for name in variables(*region)[0]}
         return has_measure([*region, *[end for name in ranges for end in between(name, *ranges[name])]], self.integers)
+
+
+def _is_rounded(call: Call, is_on_reals: bool) -> bool:
+    """A binomial is rational, but is taken in logarithms where that would mean a high degree or very long numbers."""
+    return call.function is BINOMIAL and (is_on_reals or (as_number(call.args[1]) or 0) > MAX_RATIONAL_TRIALS)
 
 
 def settled(

@@ -90,5 +90,15 @@ def _column(value: Value, done: dict[int, Any], depth: int) -> Any:
     if id(value) not in done:
         done[id(value)] = None, value  # which is what a list that holds itself finds
         items = [_column(item, done, depth + 1) for item in value]
-        done[id(value)] = None if any(item is None for item in items) else items, value
+        is_ragged = len(set(map(shape_of, items))) > 1 or any(item is None for item in items)
+        done[id(value)] = None if is_ragged else items, value
     return done[id(value)][0]
+
+
+def shape_of(column: Any) -> tuple[int, ...]:
+    """Return the lengths of the nested lists of a column."""
+    shape = []
+    while isinstance(column, list):
+        shape.append(len(column))
+        column = column[0] if column else None
+    return tuple(shape)

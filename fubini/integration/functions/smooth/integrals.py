@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from flint import fmpq
 
-from fubini.errors import BudgetError
+from fubini.errors import BudgetError, Divergent
 from fubini.integration.functions.balls import Ball, Number
 from fubini.integration.functions.smooth import factors
 from fubini.integration.functions.smooth.affine import Affine
@@ -28,7 +28,6 @@ from fubini.integration.functions.smooth.products import (
     number_at,
     split_off,
 )
-from fubini.integration.functions.smooth.quadrature import Divergent
 from fubini.integration.functions.smooth.shapes import Bell, Ends
 from fubini.integration.functions.smooth.tabulation import Resolution, Tabulated, tabulated
 from fubini.model.comparisons import primitive

@@ -24,7 +24,9 @@ _MAX_LOSS = 50  # times its operands' error that a difference may have
 
 def integrand_of(name: str, powers: Powers, limits: Iterable[Affine]) -> Integrand:
     """Return a product along a real, where some functions are positive."""
-    return Integrand(name, powers, lines_along(name, planes_of(powers), limits) or [Line(Affine(()), math.inf, 1)])
+    return Integrand(
+        name, powers, lines_along(name, planes_of(powers), limits) or [Line(Affine(()), math.inf, 1, widest=1)]
+    )
 
 
 class Nested(Factor):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fubini.errors import ModelError
+from fubini.errors import Divergent, Imprecise
 from fubini.integration.functions.curves.series import rule
 from fubini.integration.functions.smooth.factors import Point, Powers, product_reader
 from fubini.integration.functions.smooth.marks import REACH, Line, is_rough, scales
@@ -28,13 +28,6 @@ _LEAST_T, _GREATEST_T = -680, 300  # within which offsets, and their squares, ar
 _MAX_ROUNDS, _MAX_PANELS = 60, 4000  # the second for each row
 _NODES_AT_ONCE = 2**17
 _SECONDS_PER_ROUND, _SECONDS_PER_NODE = 2e-4, 1.5e-8
-
-
-class Divergent(ModelError):
-    """An integral that is not finite."""
-
-    def __str__(self) -> str:
-        return "the integral is not finite: bound each real, or give it a weight that falls off in every direction"
 
 
 class Stretches(NamedTuple):
@@ -78,7 +71,7 @@ class Integrand:
         self._slopes = {other: places([line.place.slope(other) for line in lines]) for other in sorted(others)}
         self._reaches = np.array([0 if is_rough(line.order) else REACH * line.width for line in lines])
         self._sides = np.array([line.side for line in lines])
-        self._widest = max([reach for reach in self._reaches if reach < math.inf], default=0)
+        self._widest = REACH * max([line.widest for line in lines])
 
     def integrals(self, anchors: Mapping[str, Array], tolerance: float) -> Logs:
         """Return the integral at each of some places of the other reals. With no other real, there is one."""
@@ -147,6 +140,8 @@ class _Refiner:
 
     def run(self) -> Panels:
         spans, done = self.stretches.spans, []
+        if not np.isfinite(spans).all():
+            raise Imprecise
         counts = 1 + np.ceil((spans - 1.1 * _FIRST) / _LATER).clip(0).astype(int)
         which = np.arange(len(spans)).repeat(counts)
         rank = np.arange(len(which)) - (counts.cumsum() - counts)[which]

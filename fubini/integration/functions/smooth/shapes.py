@@ -1,5 +1,7 @@
 """Functions of one argument that are never negative, as the factors of a product see them."""
 
+import decimal
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +11,9 @@ import numpy as np
 from flint import fmpq
 
 from fubini.integration.functions.smooth.places import distance, place
-from fubini.model.distributions import BETA, Family, Mark, log_binomial
+from fubini.model.distributions import BETA, LOGNORMAL, NORMAL, Family, Mark, log_binomial
 from fubini.model.functions import Function
-from fubini.model.numbers import Array
+from fubini.model.numbers import EPSILON, Array
 
 Logs: TypeAlias = tuple[Any, Any]
 """The logarithms of some values, and their relative errors."""
@@ -20,6 +22,8 @@ Reader: TypeAlias = Callable[[Array, Any], Logs]
 """Takes the numbers of some anchors, and a row of offsets from each."""
 
 Ends: TypeAlias = tuple[fmpq | None, fmpq | None]
+
+_FELT = 10 * EPSILON  # the error of a density beyond that which quadrature counts anyway
 
 
 class Shape:
@@ -49,10 +53,35 @@ class Density(Shape):
 
     def reader(self, anchors: Array, noise: Array, inward: Any) -> Reader:
         starts, parameters = distance(0, anchors, noise), list(map(float, self.parameters))
-        if self.family is BETA:
-            rests = distance(anchors, 1, noise)
-            return lambda rows, x: (BETA.logs(starts[rows] + x, *parameters, rest=rests[rows] - x), 0.0)
-        return lambda rows, x: (self.family.logs(starts[rows] + x, *parameters), 0.0)
+        if self.family is LOGNORMAL:
+            return self._lognormal(starts, distance(place(self.marks[1].place), anchors))
+        rests, peak = distance(anchors, 1, noise), min(self.marks, key=lambda mark: mark.width)
+        sharpness, top = EPSILON * float(peak.place) / peak.width, -math.log(peak.width)
+
+        def read(rows: Array, x: Any) -> Logs:
+            """Rounding the argument moves the logarithm of a sharp peak by its slope, which is about sqrt(2 * fall)."""
+            others = {"rest": rests[rows] - x} if self.family is BETA else {}
+            logs = self.family.logs(starts[rows] + x, *parameters, **others)
+            return logs, sharpness * np.sqrt(2 * (top - logs).clip(1, 1e9)) if sharpness > _FELT else 0.0
+
+        return read
+
+    def _lognormal(self, starts: Array, gaps: Array) -> Reader:
+        """The logarithm is taken of the ratio to the median m, since log(z) less log(m) cancels in a narrow one."""
+        median, sigma = self.marks[1].place, float(self.parameters[1])
+        digits, mean = decimal.Context(prec=40), self.parameters[0]
+        shift = float(
+            digits.subtract(
+                digits.ln(digits.divide(int(median.p), int(median.q))), digits.divide(int(mean.p), int(mean.q))
+            )
+        )
+
+        def read(rows: Array, x: Any) -> Logs:
+            z, rise = starts[rows] + x, (gaps[rows] + x) / float(median)
+            distances = np.where(rise > -0.5, np.log1p(rise), np.log(z / float(median))) + shift
+            return np.where(z > 0, NORMAL.logs(distances, sigma) - np.log(z), -np.inf), 0.0
+
+        return read
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from fubini.integration.functions.smooth.places import distance, exact, places, 
 from fubini.integration.functions.smooth.quadrature import excused
 from fubini.integration.functions.smooth.shapes import Ends, Logs, Reader, Shape
 from fubini.model.distributions import Mark
-from fubini.model.numbers import EPSILON, Array
+from fubini.model.numbers import EPSILON, TINY, Array
 
 _TERMS = 20
 _CELLS, _CELL_TERMS = 32, 7  # a piece is kept as many short polynomials, which are quicker to evaluate
@@ -135,7 +135,11 @@ class Tabulated(Shape):
         cells[is_dead, :, 0] = -np.inf
         cells[~series[:, 2:].any(axis=1), :, 2:] = 0  # a line must stay one far beyond its piece
         self._cells = np.ascontiguousarray(cells.reshape(-1, _CELL_TERMS).T[::-1])
-        self._errors = np.exp(np.log(errors.clip(EPSILON, 1e3)) @ to_middles).ravel()
+        # A cell's polynomial misses by its next coefficient times 2 / 4**terms, and each falls as the one before.
+        before, last = abs(cells[..., -2]), abs(cells[..., -1])
+        decay = last.max(axis=1) / np.maximum(before.max(axis=1), last.max(axis=1) + TINY)
+        misses = last * (decay[:, None] * 3 / 4**_CELL_TERMS)
+        self._errors = (np.exp(np.log(errors.clip(EPSILON, 1e3)) @ to_middles) + misses).ravel()
 
     def reader(self, anchors: Array, noise: Array, inward: Any) -> Reader:
         marks, noise = self._segments.marks, noise + 2.0**-98 * abs(anchors.real)
@@ -255,7 +259,7 @@ class _Fit:
         """Return a mark for the greatest value, if that is much narrower than the marks around it tell."""
         points, logs = map(np.concatenate, zip(*self.seen))
         best = points[logs.argmax()]
-        width = float(np.ptp(distance(best, points[logs > logs.max() - 2]))) / 4
+        width = float(np.ptp(distance(best, points[logs >= logs.max() - 2]))) / 4
         distances = abs(distance(best, self.segments.marks))
         told = min([max(gap, 0 if mark.order < np.inf else mark.width) for gap, mark in zip(distances, marks)])
         return [Mark(exact(best), width=width)] if 0 < 8 * width < told else []
