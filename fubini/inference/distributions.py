@@ -1,5 +1,6 @@
 """The marginal of any expression of a statement. It may have point masses, and needs no bounds."""
 
+import contextlib
 import dataclasses
 import sys
 from collections.abc import Iterator
@@ -44,11 +45,13 @@ class Distribution(Density):
         self.planner, self.label, self.expression = planner, name, expression
         self._parts: dict[Level, tuple[Any, list[tuple[fmpq, Number]]]] = {}
         self._profiles: dict[tuple[int, int], ProfileTable] = {}
-        try:
-            engine, variable = _keeping(planner, expression)
-            super().__init__(engine, variable, real(variable), name)
-            self.total, self._points_left = self.total + self._lost, 0
-        except TooDeep:
+        self._forest, self._points_left = planner.forests.spelt_out(expression), sys.maxsize
+        with contextlib.suppress(TooDeep):
+            if not self._forest:  # whose values are too many to list
+                engine, variable = _keeping(planner, expression)
+                super().__init__(engine, variable, real(variable), name)
+                self.total, self._points_left = self.total + self._lost, 0
+        if self.is_pointwise:
             self.engine, self.total, self.tolerance = (
                 planner.hosts.recent[0],
                 planner.total(),
@@ -86,7 +89,10 @@ class Distribution(Density):
 
     @property
     def point_masses(self) -> list[tuple[fmpq, fmpq]]:
-        if self.is_pointwise:
+        if self._forest:  # one of them, which shows that there is no density
+            point = self.planner.forests.some_value(self._forest)
+            masses = [(point, self.planner.integral(compare(self._forest, "==", constant(point))))]
+        elif self.is_pointwise:
             cases = branches(substitute([self.expression], self.planner.statement.inlined())[0], 10_000) or ()
             points = sorted({number for _, value in cases if (number := as_number(value)) is not None})
             masses = [(t, self.planner.integral(compare(self.expression, "==", constant(t)))) for t in points]

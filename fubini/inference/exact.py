@@ -11,6 +11,7 @@ from fubini.inference.distributions import Distribution
 from fubini.inference.draws import draw
 from fubini.inference.engine import Engine
 from fubini.inference.expectations import means
+from fubini.inference.forests import has_forest
 from fubini.inference.planner import Planner
 from fubini.inference.solution import Finding, Solution, Solve, Task, check_rational
 from fubini.integration.functions.balls import Number
@@ -41,6 +42,8 @@ class Exact(Solution):
     def _is_planned(self, restated: Term) -> bool:
         if any(calls(restated)):
             check_rational(self.task.options, [restated])
+            return True
+        if has_forest(restated):
             return True
         return is_tangled([restated]) and posed(self._planner.statement, [restated], Allowed()).is_changed
 

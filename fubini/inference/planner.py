@@ -1,17 +1,21 @@
 """The integrals of a statement times any terms, each from the first engine whose ranges are wide enough for it."""
 
 import math
+import weakref
 
 from flint import fmpq
 
+from fubini.compiler.blocks import unfolded
+from fubini.compiler.components import LONG_SUM
 from fubini.compiler.prepare.extremes import extreme_of, summands_of
 from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.inference.engine import Engine
 from fubini.inference.expectations import expectations
+from fubini.inference.forests import Forests
 from fubini.inference.hosts import Host, Hosts, Offers
 from fubini.integration.functions.balls import Ball, Number, centre, exponential, is_within, quotient, radius
 from fubini.integration.functions.smooth.integrals import TooDeep
-from fubini.model.arithmetic import ONE, ZERO, real
+from fubini.model.arithmetic import ONE, ZERO, add, real, scale
 from fubini.model.functions import calls
 from fubini.model.numbers import binary_value, logarithm
 from fubini.model.ranges import wide_range
@@ -36,6 +40,7 @@ class Planner:
     ) -> None:
         self.statement, self.tolerance = statement, tolerance
         self.hosts, self._totals = Hosts(statement, tolerance, spread, max_width, like), dict[bool, Number]()
+        self.forests = Forests(weakref.proxy(self))  # since a cycle would keep the engines alive
 
     def about(self, statement: Statement) -> "Planner":
         """Return a planner like this one for another statement."""
@@ -53,6 +58,10 @@ class Planner:
 
     def integral(self, term: Term, alone: bool = False) -> Number:
         """Return the integral of the statement times a formula or an expression."""
+        if forest := self.forests.spelt_out(term):
+            if (number := self.forests.integral(forest)) is not None:
+                return number
+            (term,) = unfolded([forest])
         try:
             return self.deep_enough(self.hosts.offers(term), term, alone)[1]
         except TooDeep:
@@ -84,14 +93,23 @@ class Planner:
 
     def mean(self, expression: Term) -> Number:
         """Return an expected value. That of a sum is the sum of those of its terms, unless they cancel."""
+        if (forest := self.forests.spelt_out(expression)) and (whole := self.forests.integral(forest)) is not None:
+            return quotient(whole, self.total())
         is_local = any(host.engine.local(host.term) for host in self.hosts.suitable(expression))
         parts, number = ({}, fmpq(0)) if is_local or expression.degree > 1 else self._terms(expression)
         if len(parts) > 1:
             self.hosts.compile_whole()
-            masses = [c * self.integral(_as_formula(part)) for part, c in parts.items()]
+            masses = [c * self.integral(_as_formula(part)) for part, c in self._gathered(parts).items()]
             if is_within(mean := number + quotient(sum(masses, fmpq(0)), self.total()), self.tolerance or 0):
                 return mean
         return quotient(self.integral(expression), self.total())
+
+    def _gathered(self, parts: dict[Term, fmpq]) -> dict[Term, fmpq]:
+        """Put the many parts that are no events back into one sum, if an engine can take that in one search."""
+        values = {part: c for part, c in parts.items() if _as_formula(part) is part}
+        if len(values) < LONG_SUM or not any(self.hosts.suitable(whole := add(map(scale, values, values.values())))):
+            return parts
+        return {whole: fmpq(1)} | {part: c for part, c in parts.items() if part not in values}
 
     def _terms(self, expression: Term) -> tuple[dict[Term, fmpq], fmpq]:
         """Return the parts of a sum and its constant, with the definitions that are sums opened too."""

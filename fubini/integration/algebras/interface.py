@@ -7,14 +7,13 @@ from typing import NamedTuple, Protocol
 from flint import fmpq
 
 from fubini.circuits.nodes import Node
-from fubini.errors import Divergent
 from fubini.integration.functions import Univariate, Value, names_of
 from fubini.integration.functions.regions.region import Region
 from fubini.integration.functions.values import is_zero
 from fubini.integration.precision import Accuracy
 from fubini.model.numbers import Array, Columns, Random
 from fubini.model.terms import Atom, Box, Call, Polynomial
-from fubini.model.variables import Variables, is_infinite
+from fubini.model.variables import Variables
 from fubini.runtime.workers import Spread
 
 Summand = tuple[int, Univariate]
@@ -111,8 +110,6 @@ class Algebra(Protocol):
             remaining.remove(name)
             touching = [factor for factor in factors if name in names_of(factor)]
             factors = [factor for factor in factors if name not in names_of(factor)]
-            if not touching and is_infinite(self.variables[name].mass):
-                raise Divergent
             factors.append(self.integrate(touching, name) if touching else self.variables[name].mass)
         numbers = [factor for factor in factors if not names_of(factor)]
         return self.product([*[factor for factor in factors if names_of(factor)], self.product(numbers)])

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -10,6 +10,7 @@ from flint import fmpq
 
 from fubini.circuits import nodes
 from fubini.circuits.nodes import Node
+from fubini.errors import Divergent
 from fubini.integration.algebras.interface import Algebra, Fusion
 from fubini.integration.choices import choose_by_log
 from fubini.integration.functions.balls import Ball, Number
@@ -33,7 +34,7 @@ from fubini.integration.functions.smooth.products import (
 from fubini.integration.functions.smooth.profiles import Profile
 from fubini.integration.functions.smooth.shapes import Density, Ends, Shape, Shaped, Size, Trials
 from fubini.integration.functions.smooth.tabulation import Resolution
-from fubini.integration.functions.values import Value, logs_at
+from fubini.integration.functions.values import Value, is_zero, logs_at, names_of
 from fubini.integration.upward import Upward
 from fubini.model.arithmetic import as_number
 from fubini.model.distributions import BINOMIAL, NORMAL, log_binomial
@@ -149,6 +150,13 @@ class Smooths(Algebra):
         if math.prod(lengths) > max(_MAX_SUMMANDS, *lengths, 0):
             values = [value_of(_mixtures(summands_in(value))) for value in values]
         return super().product(values)
+
+    def eliminate(self, values: Iterable[Value], names: Collection[str]) -> Value:
+        factors = list(values)
+        unused = set(names).difference(*map(names_of, factors))
+        if any(is_infinite(self.variables[name].mass) for name in unused) and not any(map(is_zero, factors)):
+            raise Divergent
+        return super().eliminate(factors, names)
 
     def integrate(self, factors: list[Value], name: str) -> Value:
         if any(len(cast(Smooth, factor).names) > 1 for factor in factors):
