@@ -58,7 +58,10 @@ class Distribution(Density):
                 planner.tolerance or TOLERANCE,
             )
             self.levels, self._points_left, self.origin = self.engine.levels, sys.maxsize, fmpq(0)
-        self.bounds = wide_range(expression, planner.statement.box)
+        self.bounds = low, high = wide_range(expression, planner.statement.box)
+        if not self.is_pointwise and not self._lost:  # observations may have narrowed the range
+            least, greatest = self.engine.problem.box[self.name]
+            self.bounds = max(low, least), min(high, greatest)
 
     @cached_property
     def _lost(self) -> Number:

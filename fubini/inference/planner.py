@@ -9,6 +9,7 @@ from fubini.compiler.blocks import unfolded
 from fubini.compiler.components import LONG_SUM
 from fubini.compiler.prepare.extremes import extreme_of, summands_of
 from fubini.compiler.prepare.statement import Statement, names_in
+from fubini.compiler.prepare.structure import Allowed, posed
 from fubini.inference.engine import Engine
 from fubini.inference.expectations import expectations
 from fubini.inference.forests import Forests
@@ -88,8 +89,13 @@ class Planner:
 
     def is_impossible(self, term: Term) -> bool:
         """Tell whether the weight is zero wherever a term is not."""
-        problem = self.statement.relevant(names_in(term)).plain()
-        return not problem.times(problem.restate(term)).has_mass()
+        problem = (statement := self.statement.relevant(names_in(term))).plain()
+        if not problem.times(problem.restate(term)).has_mass():
+            return True
+        if not problem.integers:
+            return False
+        problem, restated, _ = posed(statement, [term], Allowed())  # whose atoms show more of what integers rule out
+        return not problem.times(*restated).has_mass()
 
     def mean(self, expression: Term) -> Number:
         """Return an expected value. That of a sum is the sum of those of its terms, unless they cancel."""

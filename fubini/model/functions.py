@@ -11,6 +11,7 @@ from flint import fmpq
 from fubini.errors import ModelError
 from fubini.model.arithmetic import ONE, ZERO, as_number, constant, of_variables
 from fubini.model.cases import indexed
+from fubini.model.logic import ite
 from fubini.model.numbers import Array, rounded
 from fubini.model.terms import TRUE, Call, Term, intern, shared, subterms
 
@@ -131,3 +132,8 @@ def called(function: Function, args: Sequence[Any]) -> tuple[Array, int]:
         logs = np.fmax(function.logs(*args), -np.inf)
     exponent = math.ceil(np.max(logs, where=logs < np.inf, initial=-1e15) / math.log(2))
     return np.exp(np.minimum(logs - exponent * math.log(2), 0)), exponent
+
+
+def on_domain(term: Term) -> Term:
+    """Return for a call the indicator of where it may be other than zero, and any other term as it is."""
+    return ite(term.function.domain(*term.args), ONE, ZERO) if type(term) is Call else term

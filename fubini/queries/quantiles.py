@@ -139,6 +139,8 @@ def _middle(low: float, high: float, step: int) -> float:
     if low < 0 < high:
         return 0.0
     small, large = sorted([abs(low), abs(high)])
+    if large >= _HUGE and small < _ENDLESS:  # gallop, since a smooth tail is known only so far out
+        return math.copysign((1 + small) ** 2, low + high)
     if step < _HALVINGS or large < 4 * small or large < 4 * sys.float_info.min:
         return low / 2 + high / 2
     return math.copysign(math.sqrt(max(small, sys.float_info.min)) * math.sqrt(large), low + high)

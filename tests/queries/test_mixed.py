@@ -128,3 +128,93 @@ def test_a_saved_program_answers_the_same(text, tmp_path):
     assert loaded.model.query_texts == circuit.model.query_texts
     assert loaded.probabilities(loaded.model.query_texts) == nine(circuit.probabilities(circuit.model.queries))
     assert list(loaded.sample(2, seed=0)) == list(circuit.sample(2, seed=0))
+
+
+def test_the_cut_of_a_count_follows_every_verb():
+    circuit, counts = solve("k = poisson(3)\nobserve(k > 36)\nx = normal(k, 1)"), np.arange(37, 99)
+    shares = stats.poisson.pmf(counts, 3) / stats.poisson.sf(36, 3)
+    x = circuit.marginal("x")
+    assert x.cdf(37) == nine(shares @ stats.norm.cdf(37, counts))
+    assert x.variance == nine(1 + shares @ (counts - shares @ counts) ** 2)
+    assert circuit.sample(20_000, seed=0)["k"].mean() == pytest.approx(shares @ counts, abs=0.01)
+
+
+def test_the_cut_of_a_count_follows_a_growing_term():
+    circuit = solve("k = poisson(3)\nx = normal(k, 1)")
+    assert circuit.expectation("exp(3 * k)") == nine(math.exp(3 * math.expm1(3)))
+    assert circuit.expectation("exp(2 * x)") == nine(math.exp(2 + 3 * math.expm1(2)))
+    assert circuit.expectation("k**30") == nine(sum(stats.poisson.pmf(k, 3) * k**30 for k in range(200)))
+    assert circuit.log_wmi("k == 1000") == pytest.approx(stats.poisson.logpmf(1000, 3), abs=1e-9)
+
+
+def test_a_count_beside_a_real():
+    circuit = solve("k = poisson(1)\nx = uniform(0, 4)\nobserve(1 < x < 3)\nobserve(x + k > 2)")
+    assert circuit.marginal("x").quantile([0, 1]).tolist() == [1, 3]
+    circuit = solve("v = max(poisson(1), random())")
+    assert circuit.condition(values={"v": 0.77}).wmi() == nine(1 / math.e)
+    assert solve("v = 4 + poisson(1) + random()").marginal("v").variance == nine(13 / 12)
+
+
+def test_a_value_too_rare_for_floats_leaves_the_others():
+    shares = solve("k = poisson(3)\nobserve(normal(k, 1), 50)").marginal("k")
+    assert (shares[0], sum(shares.values())) == (0, nine(1))
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("x = min(2, exponential(1) + 3)", {}),
+        ("x = normal(0, 1)", {"x": 0.77}),
+        ("y = random()\nx = max(2 * y, y)", {"x": 0.77}),
+    ],
+)
+def test_a_constant_has_no_variance(text, values):
+    assert solve(text).condition(values=values).marginal("x").variance == 0
+
+
+def test_an_observed_value_prefers_a_probability_to_a_density():
+    text = "wet = bernoulli(0.5)\nobserve(exponential(2) if wet else 0, rain)"
+    assert [solve(text, rain=rain).probability("wet") for rain in (0, 1.5)] == [0, 1]
+    assert solve("b = bernoulli(0.5)\nobserve(normal(0, 1) if b else poisson(1), -1)").probability("b") == 1
+
+
+def test_values_whose_order_would_matter_are_refused():
+    circuit = solve("b = bernoulli(0.5)\nx = normal(0, 1) if b else 0\ny = 0 if b else normal(0, 2)")
+    with pytest.raises(fubini.MassError, match="one after another"):
+        circuit.condition(values={"x": 0, "y": 0})
+
+
+def test_many_observed_sums():
+    circuit = solve("x = normal(0, 1)\nz = [x + exponential(1) for _ in range(40)]")
+    circuit = circuit.condition(values={f"z[{i}]": 50 + i for i in range(40)})
+    assert circuit.expectation("x") == nine(stats.truncnorm.mean(-np.inf, 10, 40))
+
+
+@pytest.mark.parametrize("options", [{}, {"max_width": 0}])
+def test_an_observed_maximum_of_unbounded_draws(options):
+    model = fubini.program(
+        "k = binomial(3, 0.3)\nx = normal(0.5, 1)\ny = normal(x, 1)\nd = abs(max(y, x))\nm = min(6, abs(d))"
+    )
+    found = fubini.compile(model, **options).condition(values={"m": 0.77}).probability("d + k > 3")
+    assert abs(found - 0.027) <= found.error + 1e-15 < 0.01
+
+
+def test_a_binomial_that_is_decided():
+    """With k = 0, 1, 2 or 3, the event has the probabilities that the same model gives without it."""
+    text = "x, y, z = uniform(-1, 3, size=3)\nd = z / 2 if z > k else x"
+    parts = [solve(text, k=k).probability("max(x, d) <= y") for k in range(4)]
+    whole = solve("k = binomial(3, 0.3)\n" + text).probability("max(x, d) <= y")
+    assert whole == nine(stats.binom.pmf(range(4), 3, 0.3) @ parts)
+
+
+def test_integers_with_very_many_values():
+    circuit = fubini.compile(fubini.program("a, b = integers(0, 10**9, size=2)"), exact=True)
+    assert circuit.probabilities(["a < 5", "a < b"]) == [Fraction(5, 10**9), Fraction(10**9 - 1, 2 * 10**9)]
+    assert circuit.expectation("a") == Fraction(10**9 - 1, 2)
+
+
+def test_samples_keep_a_tie_between_defined_values():
+    text = "v = 4.5 - 2 * uniform(-1, 1)\nb = bernoulli(0.5)\nw = 4.5 if b else v\nless = w < v\nrows = [[v, 1], [w]]"
+    draws = solve(text).sample(500, seed=0)
+    assert not draws["less"][~draws["b"]].any()
+    assert solve(text).sample(500, seed=0, given="w < v")["b"].all()

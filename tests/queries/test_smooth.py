@@ -1,6 +1,7 @@
 """Smooth densities keep the promise of nine digits: in tails, at infinite ends, far from zero and after surprises."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -127,3 +128,50 @@ def test_an_infinite_integral_is_refused(support, weight):
 def test_exact_refuses_a_smooth_density_by_name():
     with pytest.raises(fubini.ModelError, match="normal"):
         fubini.compile(fubini.program("x = normal(0, 1)\nquery(x > 1)"), exact=True)
+
+
+@pytest.mark.parametrize("narrow", [1e-9, 0.01, 1])
+@pytest.mark.parametrize("shape", [1, 3])
+def test_a_sum_of_parts_of_very_different_widths(narrow, shape):
+    """Noise of variance v adds v / 2 times the second derivative to a smooth tail, and so on."""
+    circuit, law = solve(f"y = gamma({shape}, 1000) + normal(0, {narrow})"), stats.gamma(shape, scale=1000)
+    points, weights = np.polynomial.hermite_e.hermegauss(20)
+    assert circuit.probability("y > 2000") == nine(law.sf(2000 + narrow * points) @ weights / weights.sum())
+    assert circuit.marginal("y").variance == nine(law.var() + narrow**2)
+
+
+def test_a_heavy_tail_beside_a_narrow_part():
+    assert solve("y = lognormal(0, 4) + normal(0, 1)").expectation("y**2") == nine(math.exp(32) + 1)
+
+
+@pytest.mark.parametrize(
+    ("draw", "mean"), [("lognormal(20, 1e-6)", math.exp(20) * math.exp(5e-13)), ("gamma(1e8, 0.3)", 3e7)]
+)
+def test_the_error_of_a_sharp_peak(draw, mean):
+    found = solve(f"x = {draw}").expectation("x")
+    assert abs(found - mean) <= found.error + 1e-15 * mean <= 1e-9 * mean
+
+
+def test_quantiles_at_the_ends():
+    assert solve("x = 2 + exponential(1)").marginal("x").quantile([0, 1]).tolist() == [2, math.inf]
+    assert solve("x = normal(0, 1)").marginal("x").quantile(0) == -math.inf
+    assert solve("x = gamma(0.01)").marginal("x").quantile(0.5) == nine(stats.gamma.ppf(0.5, 0.01))
+    assert solve("y = normal(0, 1) + exponential(3)").marginal("y").quantile(1 - Fraction(1, 2**40)) == nine(
+        120 * math.log(2) + 1 / 6
+    )
+
+
+@pytest.mark.parametrize("text", ["x = uniform(0, 4)\nobserve(x <= 2)", "x = exponential(1)\nobserve(x >= 4)"])
+def test_there_is_no_density_where_an_observation_has_cut_it_off(text):
+    x = solve(text).marginal("x")
+    assert [x.pdf(3), *x.pdf(np.array([2.5, 3.5]))] == [0, 0, 0]
+
+
+def test_a_comparison_far_in_a_steep_tail():
+    assert solve("x = uniform(10, 12)\ny = weibull(3)").log_wmi("x < y") < -1000
+    assert solve("x = uniform(0, 12)\ny = weibull(30)").probability("x < y") == nine(math.gamma(31 / 30) / 12)
+
+
+def test_an_infinite_mean_is_refused():
+    with pytest.raises(fubini.ModelError, match="not finite"):
+        solve("x = normal(0, 1)").expectation("exp(0.5 * x**2)")

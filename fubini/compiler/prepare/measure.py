@@ -10,12 +10,12 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from flint import fmpq
 
 from fubini.geometry.smt import is_satisfiable
-from fubini.model.arithmetic import ONE, ZERO, constant, linear, real
+from fubini.model.arithmetic import ZERO, constant, linear, real
 from fubini.model.comparisons import compare, sign_test
-from fubini.model.functions import calls
+from fubini.model.functions import calls, on_domain
 from fubini.model.logic import conjoin, disjoin, implies, ite, truth
 from fubini.model.rewriting import map_values, rebuild, substitute, transform
-from fubini.model.terms import Add, Atom, Call, Comparison, Ite, Parameter, Polynomial, Term, subterms, variables
+from fubini.model.terms import Add, Atom, Comparison, Ite, Parameter, Polynomial, Term, subterms, variables
 from fubini.model.variables import is_infinite
 from fubini.runtime.budget import tick
 
@@ -37,11 +37,7 @@ def nonzero(factor: Term) -> Term:
     """Return the formula that holds where a factor is not zero, up to a null set."""
     if factor.is_formula:
         return factor
-    return map_values(transform([factor], _as_indicator)[0] if any(calls(factor)) else factor, _nonzero)
-
-
-def _as_indicator(term: Term) -> Term:
-    return ite(term.function.domain(*term.args), ONE, ZERO) if type(term) is Call else term
+    return map_values(transform([factor], on_domain)[0] if any(calls(factor)) else factor, _nonzero)
 
 
 def _nonzero(term: Term, parts: list[Term]) -> Term:

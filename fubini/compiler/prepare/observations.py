@@ -59,26 +59,30 @@ def observing(statement: Statement, expression: Term, value: Term) -> Statement:
         if len(cases) > 1:
             variables[spare := _fresh(f"{pivot} elsewhere", statement)] = statement.variables[pivot]
             definitions[pivot] = spares[pivot] = real(spare)
+            if is_direct and pivot in statement.laws:
+                laws[spare] = substitute([statement.laws[pivot]], {pivot: real(spare)})[0]
     if len(cases) == 1:
         pivot, guard, slope, definitions[cases[0].pivot] = cases[0]
         factors += [*own[pivot], guard, constant(1 / abs(slope))]
     elif cases:
         variables[number := _fresh("case", statement)] = Integer(fmpq(0), fmpq(len(cases) - 1))
         for index, (pivot, guard, slope, root) in enumerate(cases):
-            is_chosen, unused = (
-                compare(real(number), "==", constant(index)),
-                unit_mass(spares[pivot], *statement.box[pivot]),
-            )
+            is_chosen = compare(real(number), "==", constant(index))
+            if name_of(spares[pivot]) in laws:  # which integrates to one, so the root's density is a further factor
+                weight = substitute(own[pivot], {pivot: root})[0]
+            else:
+                weight = unit_mass(spares[pivot], *statement.box[pivot])
             definitions[pivot] = ite(
                 is_chosen, root if is_direct else substitute([root], spares)[0], definitions[pivot]
             )
             guard = guard if is_direct else substitute(substitute([guard], {pivot: root}), spares)[0]
             factors += [
                 *[implies(is_chosen, part) for part in factorize([guard])],
-                ite(is_chosen, scale(unused, 1 / abs(slope)), ONE),
+                ite(is_chosen, scale(weight, 1 / abs(slope)), ONE),
             ]
         for pivot, terms in own.items():
-            factors += [_by_case(term, pivot, definitions[pivot]) for term in terms]
+            if name_of(spares[pivot]) not in laws:
+                factors += [_by_case(term, pivot, definitions[pivot]) for term in terms]
     moves = {pivot: definitions.pop(pivot) for pivot in spares if is_direct}  # as names they would seem to be shared
     definitions, laws = (dict(zip(terms, substitute(list(terms.values()), moves))) for terms in (definitions, laws))
     return Statement(substitute(factors, moves), variables, definitions | moves, laws)

@@ -71,7 +71,9 @@ class Calls(Expressions):
             return None
         if name == "observe" and len(node.args) == 2 and not node.keywords:
             self.record.require_open(name)
-            return (yield self._observe(node.args[0], (yield self.evaluate(node.args[1]))))
+            yield self._observe(node.args[0], (yield self.evaluate(node.args[1])))
+            draws.prefer_masses(self.record)
+            return None
         args, keywords = yield self._arguments(node, name)
         if name == "query" and len(args) == 1 and not keywords:
             return self._query(args[0], node.args[0])

@@ -14,11 +14,12 @@ from fubini.formats.programs.choices import Choice, choice
 from fubini.formats.programs.distributions import DISTRIBUTIONS, Distribution, likelihood
 from fubini.formats.programs.record import Record
 from fubini.formats.programs.values import SEQUENCES, Frame, Value, array, as_term, known, maybe
-from fubini.model.arithmetic import of_variables, subtract
-from fubini.model.functions import DIRAC
-from fubini.model.logic import ite
-from fubini.model.rewriting import substitute
+from fubini.model.arithmetic import ONE, ZERO, of_variables, subtract
+from fubini.model.functions import DIRAC, on_domain
+from fubini.model.logic import conjoin, ite, negate
+from fubini.model.rewriting import substitute, transform
 from fubini.model.terms import FALSE, TRUE, Polynomial, Term, own_reals
+from fubini.model.variables import Real
 
 DRAWS = frozenset([*DISTRIBUTIONS, "choice"])
 CONTINUOUS = DRAWS - {"bernoulli", "binomial", "poisson", "integers", "randint", "choice"}
@@ -101,9 +102,9 @@ def observe_draw(record: Record, name: str, args: list[Value], keywords: Frame, 
 
     def one(observed: Value, *values: Value) -> None:
         made = distribution(*values)
-        record.weigh(
-            made.likelihood(record, observed) if isinstance(made, Choice) else likelihood(record, made, observed)
-        )
+        weight = made.likelihood(record, observed) if isinstance(made, Choice) else likelihood(record, made, observed)
+        record.weigh(weight)
+        _note(record, None if not isinstance(made, Choice) and made.sort is Real else weight)
 
     each(record, one, value, *parameters, shape=None if size is None else as_shape(record, size))
 
@@ -111,14 +112,28 @@ def observe_draw(record: Record, name: str, args: list[Value], keywords: Frame, 
 def observe_value(record: Record, drawn: Value, value: Value) -> None:
     """Condition on the value of something that has been drawn already."""
     if not isinstance(drawn, Term) or drawn.is_formula or not record.kind(drawn).is_continuous:
-        record.observe(scalars.relation(record, drawn, "==", value))
+        record.observe(event := scalars.relation(record, drawn, "==", value))
+        _note(record, ite(event, ONE, ZERO))
     elif has_density(record, difference := subtract(drawn, as_term(value))):
         record.weigh(DIRAC(difference))
+        _note(record, None)
     else:
         raise ModelError(
             f"this observed expression{of_variables(drawn)} may have no density: "
             "observe a call of a distribution, as in observe(normal(x, 0.1), 3)"
         )
+
+
+def _note(record: Record, probability: Term | None) -> None:
+    record.readings.setdefault(conjoin(record.path), []).append(probability)
+
+
+def prefer_masses(record: Record) -> None:
+    """End an observation. If one of its branches gives a value a probability, those that give it a density drop out."""
+    readings, record.readings = record.readings, {}
+    for row in zip(*readings.values()) if len(readings) > 1 else ():
+        if any(each is not ZERO for each in transform([each for each in row if each is not None], on_domain)):
+            record.observed += [negate(path) for path, each in zip(readings, row) if each is None]
 
 
 def has_density(record: Record, expression: Term) -> bool:

@@ -31,6 +31,7 @@ class Record(Facts):
 
     Attributes:
         laws: Those of the draws since the present branch began, each after those that it depends on.
+        readings: For each branch of the present observation, the probability of each value, or None for a density.
         label: The word that the next names start with.
         bare_name: The name of the next draw, if it needs no number.
         is_closed: Whether only a query is being read, which can neither draw nor define.
@@ -40,6 +41,7 @@ class Record(Facts):
         super().__init__()
         self.laws: dict[str, Term] = {}
         self.likelihoods: list[Term] = []
+        self.readings: dict[Term, list[Term | None]] = {}
         self.queries: list[tuple[Term, str | None]] = []
         self.tables: dict[Hashable, Table] = {}
         self.journal = Journal()

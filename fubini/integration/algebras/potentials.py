@@ -71,6 +71,8 @@ class Potentials(Wrapper):
     def _value(self, axes: tuple[str, ...], entries: Floats | Array) -> Value:
         if not axes:
             return cast(Value, objects(entries).item())
+        if not isinstance(entries, Floats) and all(map(is_zero, entries.flat)):
+            return fmpq(0)  # which must be known as such, since it has lost the densities of its reals
         potential = Potential(axes, self.lows, entries)
         if self.accuracy and not isinstance(entries, Floats) and potential.names == axes:
             potential.entries = Floats.of_numbers(entries)

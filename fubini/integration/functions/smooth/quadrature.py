@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fubini.errors import Divergent, Imprecise
+from fubini.errors import Divergent
 from fubini.integration.functions.curves.series import rule
 from fubini.integration.functions.smooth.factors import Point, Powers, product_reader
 from fubini.integration.functions.smooth.marks import REACH, Line, is_rough, scales
 from fubini.integration.functions.smooth.places import NOISE, distance, places, plus, times
 from fubini.integration.functions.smooth.shapes import Logs
-from fubini.model.numbers import EPSILON, Array
+from fubini.model.numbers import EPSILON, TINY, Array
 from fubini.runtime.budget import reserve, spend
 
 NODES = 32
@@ -26,6 +26,7 @@ _FIRST, _LATER = 1.45, 3  # lengths in t of the panels of a stretch. The first h
 _ROUGH_SPAN = 9  # in t, of the first panels towards a rough mark
 _LEAST_T, _GREATEST_T = -680, 300  # within which offsets, and their squares, are floats
 _MAX_ROUNDS, _MAX_PANELS = 60, 4000  # the second for each row
+_BEYOND_ANY = 1e12  # nats below one, where a logarithm has no digits after the point and three in all will do
 _NODES_AT_ONCE = 2**17
 _SECONDS_PER_ROUND, _SECONDS_PER_NODE = 2e-4, 1.5e-8
 
@@ -87,6 +88,8 @@ class Integrand:
         np.maximum.at(tops, rows, panels.tops)
         units = np.exp(panels.tops - tops[rows])
         masses, errors = (np.bincount(rows, units * column, count) for column in (panels.masses, panels.errors))
+        is_unresolved = (masses < TINY) & (tops > -1e290)  # a peak that no node has met is still no zero
+        masses[is_unresolved] = errors[is_unresolved] = 1
         with np.errstate(all="ignore"):
             return tops + np.log(masses), np.where(masses > 0, errors / masses + 2 * EPSILON * (abs(tops) + 4), 0)
 
@@ -117,7 +120,10 @@ class Integrand:
         near = np.where(is_endless, np.minimum(near, widest).clip(1e-30 * widest), np.minimum(near, reaches))
         reaches = np.where(is_endless, REACH * widest, reaches)
         rough = near == 0
-        starts, spans = np.log(np.where(rough, reaches, near)), np.where(rough, _ROUGH_SPAN, np.log1p(reaches / near))
+        starts, spans = (
+            np.log(np.where(rough, reaches, near)),
+            np.where(rough, _ROUGH_SPAN, np.log1p(np.fmin(reaches / near, 1e308))),
+        )
         return Stretches(rows, anchors, signs, near, starts, 1.0 - 2 * rough, spans, is_endless | rough)
 
     def panels(self, anchors: Mapping[str, Array], tolerance: float) -> tuple[Stretches, Panels]:
@@ -140,8 +146,6 @@ class _Refiner:
 
     def run(self) -> Panels:
         spans, done = self.stretches.spans, []
-        if not np.isfinite(spans).all():
-            raise Imprecise
         counts = 1 + np.ceil((spans - 1.1 * _FIRST) / _LATER).clip(0).astype(int)
         which = np.arange(len(spans)).repeat(counts)
         rank = np.arange(len(which)) - (counts.cumsum() - counts)[which]
@@ -197,6 +201,8 @@ class _Refiner:
         np.maximum.at(self.peaks, rows, logs.ravel()[best] + np.log(values @ self.gauss.weights * lengths))
         allowed = np.exp(self.peaks[rows] - tops) * (self.tolerance + 8 * EPSILON * abs(self.peaks[rows]))
         parts = (own > np.maximum(allowed, excuse * inherited)) * (2 + 2 * (late > 0.02))
+        if is_blurred.any():
+            parts *= rises > 1e-3 * (-tops - _BEYOND_ANY)
         return Panels(which, starts, lengths, tops, values, masses, own + inherited), parts
 
     def _unfinished(self, panels: Panels, parts: Array, edges: Array) -> Array:
