@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from fubini.compiler.sums import powered_form
+from fubini.model.functions import DIRAC
 from fubini.model.terms import (
     Add,
     Atom,
@@ -46,6 +47,7 @@ class Couplings:
     ) -> None:
         self.scopes: list[list[str]] = []
         self.ties: dict[tuple[str, ...], None] = {}
+        self.masses: list[tuple[str, ...]] = []  # the ties that are point masses
         self._forms: dict[Form, None] = {}
         for factor in factors:
             tick()
@@ -79,7 +81,8 @@ class Couplings:
             elif type(term) is Comparison:
                 self.ties[_in_values(term.args[0])] = None
             elif type(term) is Call:
-                self.ties[tuple(dict.fromkeys([name for arg in term.args for name in _in_values(arg)]))] = None
+                self.ties[tie := tuple(dict.fromkeys([name for arg in term.args for name in _in_values(arg)]))] = None
+                self.masses += [tie] if term.function is DIRAC else []
             elif term.args:
                 mixes = mixes or (type(term) is Add and term.degree > 0)
             else:

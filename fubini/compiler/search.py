@@ -140,6 +140,8 @@ class Search:
     def _take_apart(self, component: Component, loose: list[Term]) -> Recursion[Node] | None:
         """Return the step that the loose factors call for, if the next variable cannot simply be taken."""
         strategy = self.strategy
+        if literal := strategy.guard(loose, component.free):
+            return self._decide(component, literal)
         if strategy.pinned_atom(loose, component.free):
             return self._decide_pinned(component, (), self.diagrams.region(self._pinned(component)))
         if literal := strategy.tree_root(loose, component.free):

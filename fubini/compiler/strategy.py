@@ -13,7 +13,7 @@ from fubini.compiler.components import Component
 from fubini.compiler.couplings import Couplings
 from fubini.compiler.residuals import Residuals, bits
 from fubini.model.arithmetic import linear, power
-from fubini.model.logic import signed
+from fubini.model.logic import boolean, signed
 from fubini.model.polynomials import expand
 from fubini.model.ranges import frame
 from fubini.model.rewriting import substitute
@@ -33,12 +33,16 @@ class Strategy:
     def __init__(self, residuals: Residuals, couplings: Couplings, booleans: Iterable[str]) -> None:
         self.residuals, self.long_sums = residuals, dict(couplings.long_sums)
         self.booleans = residuals.mask(booleans)
-        self.ties: dict[int, int] = {}
-        for tie in couplings.ties:
-            mask = residuals.mask(tie)
-            for position in bits(mask):
-                self.ties[position] = self.ties.get(position, 0) | mask
+        self.ties, self._masses = self._neighbours(couplings.ties), self._neighbours(couplings.masses)
         self._loose: dict[Term, bool] = {}
+
+    def _neighbours(self, groups: Iterable[Iterable[str]]) -> dict[int, int]:
+        """Return for each variable the union of its groups."""
+        found: dict[int, int] = {}
+        for mask in map(self.residuals.mask, groups):
+            for position in bits(mask):
+                found[position] = found.get(position, 0) | mask
+        return found
 
     def are_tied(self, mask: int) -> bool:
         """Tell whether the reals in a mask are all tied to each other."""
@@ -55,6 +59,19 @@ class Strategy:
             if is_loose:
                 found.append(factor)
         return found
+
+    def guard(self, loose: Iterable[Term], free: int) -> Term | None:
+        """Return a Boolean of a formula on reals that a point mass may make equal.
+
+        Such a formula applies only where that mass does not. Deciding its atoms first would cut through the mass.
+        """
+        for factor in loose if self._masses else ():
+            mask = self.residuals[factor]
+            if factor.is_formula and (booleans := mask & free & self.booleans):
+                reals = mask & ~self.booleans
+                if any((self._masses.get(position, 0) & reals).bit_count() > 1 for position in bits(reals)):
+                    return boolean(self.residuals.names[booleans.bit_length() - 1])
+        return None
 
     def tree_root(self, loose: Iterable[Term], free: int) -> Term | None:
         """Return the first literal of a decision tree, which stays a tree if it is decided in its own order."""

@@ -7,7 +7,9 @@ import pytest
 from flint import fmpq
 from hypothesis import given, settings
 
+import fubini
 from fubini.compiler.prepare.bounds import find_box
+from fubini.compiler.prepare.problem import prepare
 from fubini.errors import ModelError
 from fubini.formats.model import Model
 from fubini.model.arithmetic import constant, real
@@ -110,3 +112,8 @@ def test_a_found_box_holds_all_the_mass(problem):
     whole = oracle.wmi(support, square, dict.fromkeys(problem.bounds, (-3, 3)), problem.booleans)
     box = box_of(support, problem.weight)
     assert whole == (oracle.wmi(support, square, box, problem.booleans) if box else 0)
+
+
+def test_a_long_sum_of_absolute_values_bounds_each():
+    support = " + ".join(f"{i + 1} * abs(x{i} - {i})" for i in range(20)) + " + max(y, 1, -y) <= 3"
+    assert prepare(fubini.Model(support)).box["x3"] == (fmpq(5, 2), fmpq(7, 2))

@@ -218,3 +218,10 @@ def test_samples_keep_a_tie_between_defined_values():
     draws = solve(text).sample(500, seed=0)
     assert not draws["less"][~draws["b"]].any()
     assert solve(text).sample(500, seed=0, given="w < v")["b"].all()
+
+
+@pytest.mark.parametrize("count", [4, 5])
+def test_order_statistics_given_the_least(count):
+    """Exponentials forget: the gaps above the least have the means 1 / (count - 1), ..., 1."""
+    circuit = solve(f"s = sorted(exponential(1, size={count}))").condition(values={"s[0]": 1})
+    assert circuit.expectation("s[2]") == nine(1 + 1 / (count - 1) + 1 / (count - 2))

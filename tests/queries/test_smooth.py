@@ -175,3 +175,8 @@ def test_a_comparison_far_in_a_steep_tail():
 def test_an_infinite_mean_is_refused():
     with pytest.raises(fubini.ModelError, match="not finite"):
         solve("x = normal(0, 1)").expectation("exp(0.5 * x**2)")
+
+
+@pytest.mark.parametrize("shape", [0.05, 0.2])
+def test_a_comparison_of_two_poles(shape):
+    assert solve(f"x, y = gamma({shape}, [1, 2])").probability("x < y") == nine(stats.beta.cdf(2 / 3, shape, shape))

@@ -9,7 +9,13 @@ from typing import TypeAlias
 from flint import fmpq
 
 from fubini.compiler.prepare.equations import unfold
+from fubini.compiler.prepare.extremes import summands_of
+from fubini.model.arithmetic import constant, scale
+from fubini.model.cases import branches
+from fubini.model.comparisons import compare
+from fubini.model.ranges import value_range
 from fubini.model.terms import And, Atom, Comparison, Ite, Not, Or, Term, Truth, Xor, subterms, variables
+from fubini.model.variables import INFINITE, is_infinite
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
@@ -96,11 +102,38 @@ def _cases(term: Term, holds: bool) -> list[list[Signed]]:
         return [parts] if holds == (type(term) is And) else [[part] for part in parts]
     if type(term) is Comparison and sum([type(part) is Ite for part in subterms(term)]) <= _MAX_CONDITIONS:
         return [[(unfold(term), holds)]]
+    if type(term) is Comparison and (term.relation != "==" or holds):
+        return [[(each, True) for each in _on_summands(scale(term.args[0], fmpq(1 if holds else -1)))]]
     if type(term) is Ite:
         return [[(term.args[0], True), (term.args[1], holds)], [(term.args[0], False), (term.args[2], holds)]]
     if type(term) is Xor:
         return [[(term.args[0], value), (term.args[1], value != holds)] for value in (True, False)]
     return [] if type(term) is Truth and term.value != holds else [[]]
+
+
+def _on_summands(total: Term) -> list[Term]:
+    """Return what `total <= 0` says of each summand if all the others are at their least, as abs(x) is at zero."""
+    parts, number = summands_of(total)
+    summands = list(map(scale, parts, parts.values())) if len(parts) > 1 else []
+    least = {term: low for term in summands if (low := _least(term)) is not None}
+    if len(least) < len(summands):
+        return []
+    slack = -number - sum(least.values())
+    return [compare(term, "<=", constant(slack + low)) for term, low in least.items()]
+
+
+def _least(summand: Term) -> fmpq | None:
+    """Return the least value of a piecewise-linear function of one real, if it has one and few pieces."""
+    reals, booleans = variables(summand)
+    if len(reals) != 1 or booleans or not (cases := branches(summand, 2**_MAX_CONDITIONS)):
+        return None
+    values = []
+    for guard, value in cases:
+        limits: Limits = {}
+        if Propagator([guard], limits).propagate([0]):
+            box = {reals[0]: (-limits.get((reals[0], -1), INFINITE), limits.get((reals[0], 1), INFINITE))}
+            values.append(value_range(value, box)[0])
+    return None if is_infinite(min(values)) else min(values)
 
 
 def _meet(parts: list[Limits | None]) -> Limits | None:

@@ -26,7 +26,7 @@ _TERMS = 20
 _CELLS, _CELL_TERMS = 32, 7  # a piece is kept as many short polynomials, which are quicker to evaluate
 _FAR = 1500  # in t, beyond all floats
 _STEPS = 1.4, 3.4, 7.4, 15.4, 31.4, 63.4  # in t, from the end of a segment to those of its first pieces
-_TOWARDS_ZERO = 1.5, 4.5, 12, 41  # likewise from its middle, towards a zero or a pole
+_TOWARDS_ZERO = 1.5, 4.5, 12, 41, 100, 250, 600  # likewise from its middle, towards a zero or a pole
 _OUTWARDS = 0.6, 1.2, 1.8, 2.6  # likewise towards infinity, where zero is the widest scale
 _MAX_REACH = 45  # in t, of the pieces towards infinity
 _NEAR_END, _CONTINUED = 0.3, 10  # of a last piece, where its bend is taken; and what that is multiplied by as an error
@@ -49,7 +49,8 @@ class Resolution(NamedTuple):
 class _Segments:
     """The gaps between some marks, and before and after them all. `scales` has a column for each end."""
 
-    def __init__(self, marks: Sequence[Mark], ends: Ends) -> None:
+    def __init__(self, marks: Sequence[Mark], ends: Ends, depth: float) -> None:
+        self._deepest = min(max(depth, _TOWARDS_ZERO[3]), _TOWARDS_ZERO[-1])
         self.marks = places([mark.place for mark in marks])
         self.lengths = np.array([np.inf, *distance(self.marks[:-1], self.marks[1:]), np.inf])
         near = scales(self.lengths[1:-1], np.array([REACH * mark.width for mark in marks]))
@@ -83,19 +84,21 @@ class _Segments:
             first = math.log(near / unit) if near else -_TOWARDS_ZERO[0]
             points = [first, *[first + step for step in _STEPS if first + step < -0.4], *_OUTWARDS]
             core = sorted([way * first, way * _OUTWARDS[-1]])
-            deep = [] if near else [-step for step in self._depths(segment)]
+            deep = [] if near else [-step for step in self._depths(segment, -way)]
             return sorted([way * t for t in {*points, *deep}]), (core[0], core[1])
         low = math.log(left / (unit + right)) if left else -_TOWARDS_ZERO[0]
         high = math.log((unit + left) / right) if right else _TOWARDS_ZERO[0]
         points = [low, high, *[low + step for step in _STEPS if left and low + step < -0.7]]
         points += [high - step for step in _STEPS if right and high - step > 0.7]
-        points += [way * step for way, near in ((-1, left), (1, right)) if not near for step in self._depths(segment)]
+        points += [
+            way * step for way, near in ((-1, left), (1, right)) if not near for step in self._depths(segment, way)
+        ]
         return sorted(set(points)), (low, high)
 
-    def _depths(self, segment: int) -> list[float]:
+    def _depths(self, segment: int, way: int) -> list[float]:
         """Stop short of where places have too few digits for the distance to a mark."""
-        size = abs(self.marks.real[max(segment - 1, 0) : segment + 1]).max() / self.units[segment]
-        deepest = min(_TOWARDS_ZERO[-1], max(-math.log(1e-21 * size + 1e-300), 6))
+        size = abs(self.marks.real[segment - (way < 0)]) / self.units[segment]
+        deepest = min(self._deepest, max(-math.log(1e-21 * size + 1e-300), 6))
         return [*[step for step in _TOWARDS_ZERO if step < 0.8 * deepest], deepest]
 
     def located(self, segments: Array, t: Array) -> tuple[Array, Array]:
@@ -138,7 +141,7 @@ class Tabulated(Shape):
         # A cell's polynomial misses by its next coefficient times 2 / 4**terms, and each falls as the one before.
         before, last = abs(cells[..., -2]), abs(cells[..., -1])
         decay = last.max(axis=1) / np.maximum(before.max(axis=1), last.max(axis=1) + TINY)
-        misses = last * (decay[:, None] * 3 / 4**_CELL_TERMS)
+        misses = last * (decay[:, None] * 6 / 4**_CELL_TERMS)
         self._errors = (np.exp(np.log(errors.clip(EPSILON, 1e3)) @ to_middles) + misses).ravel()
 
     def reader(self, anchors: Array, noise: Array, inward: Any) -> Reader:
@@ -184,7 +187,7 @@ def tabulated(
     """Return the function with some marks and values between two ends, or None if it is zero."""
     marks = worth_keeping(marks, ends) or [Mark(fmpq(0), width=1)]
     with np.errstate(all="ignore"):
-        segments = _Segments(marks, ends)
+        segments = _Segments(marks, ends, resolution.depth)
         segments.probe(evaluate, marks)
         fit = _Fit(evaluate, segments, resolution)
         pieces = fit.run() if segments.is_alive.any() else None
@@ -253,7 +256,7 @@ class _Fit:
         goes_on &= (abs(series[:, 2:]).sum(axis=1) > allowed) & (
             is_falling | (abs(starts + lengths / 2) + lengths / 2 < reach)
         )
-        return _Pieces(segments, starts, lengths, series, errors + tails[:, None] / 2), tails <= allowed, goes_on
+        return _Pieces(segments, starts, lengths, series, errors + tails[:, None]), tails <= allowed, goes_on
 
     def summit(self, marks: Sequence[Mark]) -> list[Mark]:
         """Return a mark for the greatest value, if that is much narrower than the marks around it tell."""
