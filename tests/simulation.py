@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fubini.model.cases import Category
-from fubini.model.distributions import lowered
 from fubini.model.evaluation import evaluate
+from fubini.model.laws import lowered
 from fubini.model.rewriting import transform
 from fubini.model.terms import Ite, variables
 from fubini.model.variables import BOOLEAN

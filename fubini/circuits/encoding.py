@@ -9,8 +9,8 @@ from flint import fmpq, fmpz
 from fubini.circuits import nodes
 from fubini.circuits.builder import Builder
 from fubini.model import arithmetic, comparisons, functions, logic, terms
-from fubini.model.distributions import FAMILIES
 from fubini.model.functions import Table
+from fubini.model.laws import FAMILIES
 from fubini.model.rewriting import CONSTRUCTORS
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder

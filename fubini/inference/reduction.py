@@ -20,8 +20,8 @@ from fubini.integration.functions.smooth.tabulation import Resolution
 from fubini.integration.upward import Upward
 from fubini.model.arithmetic import ONE, ZERO, add, constant, multiply, power, real, scale
 from fubini.model.comparisons import compare
-from fubini.model.distributions import lowered
 from fubini.model.functions import EXP
+from fubini.model.laws import lowered
 from fubini.model.logic import conjoin, ite
 from fubini.model.rewriting import factorize, transform
 from fubini.model.terms import Term

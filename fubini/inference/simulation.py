@@ -6,8 +6,8 @@ import numpy as np
 
 from fubini.compiler.prepare.measure import difference
 from fubini.compiler.prepare.statement import Statement, names_in
-from fubini.model.distributions import by_share
 from fubini.model.evaluation import evaluated
+from fubini.model.laws import by_share
 from fubini.model.logic import conjoin
 from fubini.model.numbers import Array, Columns, Random
 from fubini.model.rewriting import substitute

@@ -106,9 +106,9 @@ class Table(Function):
 
     def spelt_out(self, *args: Term) -> Term:
         """Return a call as a choice among numbers."""
-        level = list(map(constant, self.entries.flat))
+        level: list[Term] = list(map(constant, self.entries.flat))
         for index, size in zip(args[::-1], self.entries.shape[::-1]):
-            level = [indexed(index, level[start : start + size]) for start in range(0, len(level), size)]  # type: ignore[misc]
+            level = [indexed(index, level[start : start + size]) for start in range(0, len(level), size)]
         return level[0]
 
 

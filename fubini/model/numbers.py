@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fubini.errors import Imprecise, ModelError
 
 Array: TypeAlias = NDArray[Any]
+Values: TypeAlias = Any  # of a formula that goes entry by entry: an array if an argument is one, and else a float
 Columns: TypeAlias = Mapping[str, Array]
 Random: TypeAlias = "np.random.Generator"
 

@@ -8,8 +8,9 @@ from flint import fmpq
 from fubini.compiler.prepare.problem import Problem
 from fubini.errors import MassError
 from fubini.model.arithmetic import add, constant, multiply, real, subtract
-from fubini.model.distributions import INTEGERS, by_share
+from fubini.model.counts import INTEGERS
 from fubini.model.evaluation import evaluated
+from fubini.model.laws import by_share
 from fubini.model.numbers import Array, logarithm, rounded
 from fubini.model.polynomials import expand
 from fubini.model.rewriting import rewrite, substitute

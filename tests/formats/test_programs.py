@@ -9,8 +9,8 @@ from scipy import stats
 import fubini
 from fubini import ModelError, program
 from fubini.formats.native import write_native
-from fubini.model.distributions import lowered
 from fubini.model.functions import Table
+from fubini.model.laws import lowered
 from fubini.model.rewriting import transform
 from fubini.model.terms import subterms
 from fubini.model.variables import BOOLEAN, Integer, Real

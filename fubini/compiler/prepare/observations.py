@@ -18,13 +18,13 @@ from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.compiler.prepare.whole import value_names
 from fubini.model.arithmetic import ONE, ZERO, add, constant, real, scale, subtract
 from fubini.model.comparisons import compare
-from fubini.model.distributions import UNIFORM, choices_of
+from fubini.model.distributions import UNIFORM
 from fubini.model.functions import DIRAC, calls
+from fubini.model.laws import map_choices
 from fubini.model.logic import conjoin, disjoin, implies, ite, negate
 from fubini.model.rewriting import factorize, substitute
 from fubini.model.terms import FALSE, TRUE, Ite, Term
 from fubini.model.variables import Integer, Real, integers_of, is_infinite
-from fubini.runtime.walk import postorder
 
 _MAX_STEPS = 2000  # through the definitions, beyond which they are substituted instead
 
@@ -125,11 +125,7 @@ def without_masses(statement: Statement) -> Statement:
 
 def _by_case(factor: Term, pivot: str, definition: Term) -> Term:
     """Return a factor at each value that a definition chooses between, since a choice inside it would tie them."""
-    images: dict[Term, Term] = {}
-    for term in postorder([definition], choices_of):
-        below = [images[choice] for choice in choices_of(term)]
-        images[term] = ite(term.args[0], *below) if below else substitute([factor], {pivot: term})[0]
-    return images[definition]
+    return map_choices(definition, lambda value: substitute([factor], {pivot: value})[0])
 
 
 def _fresh(name: str, statement: Statement) -> str:

@@ -18,8 +18,9 @@ from fubini.compiler.residuals import Residuals
 from fubini.errors import ModelError
 from fubini.model.arithmetic import ZERO, as_number, constant
 from fubini.model.comparisons import atom
-from fubini.model.distributions import BINOMIAL, MAX_RATIONAL_TRIALS, lowered
+from fubini.model.counts import BINOMIAL, MAX_RATIONAL_TRIALS
 from fubini.model.functions import DIRAC, calls
+from fubini.model.laws import lowered
 from fubini.model.logic import signed
 from fubini.model.needs import Needs
 from fubini.model.ranges import form_range

@@ -18,8 +18,10 @@ from fubini.compiler.prepare.extremes import name_of, summands_of
 from fubini.compiler.prepare.statement import Statement
 from fubini.errors import BudgetError
 from fubini.model.arithmetic import as_number
-from fubini.model.distributions import NORMAL, POISSON, Family, choices_of, location_of
+from fubini.model.counts import POISSON
+from fubini.model.distributions import NORMAL, Family
 from fubini.model.functions import EXP, Table
+from fubini.model.laws import choices_of, location_of
 from fubini.model.numbers import binary_value, logarithm, nearest_float
 from fubini.model.ranges import wide_range
 from fubini.model.terms import Add, Box, Call, Interval, Mul, Polynomial, Term, value_arguments

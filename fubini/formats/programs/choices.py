@@ -31,8 +31,9 @@ from fubini.formats.programs.values import (
 )
 from fubini.model.arithmetic import ONE, ZERO, add, constant, real, subtract
 from fubini.model.cases import Category
-from fubini.model.distributions import CATEGORICAL, INTEGERS, lowered
+from fubini.model.counts import CATEGORICAL, INTEGERS
 from fubini.model.functions import table
+from fubini.model.laws import lowered
 from fubini.model.logic import ite
 from fubini.model.polynomials import expand
 from fubini.model.rewriting import substitute

@@ -14,10 +14,22 @@ from fubini.formats.programs import scalars
 from fubini.formats.programs.cases import by_cases, linearised, not_discrete
 from fubini.formats.programs.record import Record
 from fubini.formats.programs.values import NOUGHT, UNIT, Value, as_term, describe, known
-from fubini.model import distributions as families
 from fubini.model.arithmetic import ONE, ZERO, add, constant, of_variables, subtract
 from fubini.model.comparisons import compare
-from fubini.model.distributions import Family
+from fubini.model.counts import BERNOULLI, BINOMIAL, INTEGERS, POISSON
+from fubini.model.distributions import (
+    BETA,
+    EXPONENTIAL,
+    GAMMA,
+    LAPLACE,
+    LOGISTIC,
+    LOGNORMAL,
+    NORMAL,
+    TRIANGULAR,
+    UNIFORM,
+    WEIBULL,
+    Family,
+)
 from fubini.model.logic import disjoin, ite, negate
 from fubini.model.terms import FALSE, TRUE, Interval, Term
 from fubini.model.variables import INFINITE, Integer, Real, is_infinite
@@ -106,11 +118,11 @@ def _from_zero(record: Record, family: Family, sort: type, **parameters: Value) 
 
 
 def _exponential(record: Record, scale: Value = UNIT) -> Distribution:
-    return _from_zero(record, families.EXPONENTIAL, Real, scale=scale)
+    return _from_zero(record, EXPONENTIAL, Real, scale=scale)
 
 
 def _gamma(record: Record, shape: Value, scale: Value = UNIT) -> Distribution:
-    return _from_zero(record, families.GAMMA, Real, shape=shape, scale=scale)
+    return _from_zero(record, GAMMA, Real, shape=shape, scale=scale)
 
 
 def _chisquare(record: Record, df: Value) -> Distribution:
@@ -119,11 +131,11 @@ def _chisquare(record: Record, df: Value) -> Distribution:
 
 
 def _weibull(record: Record, a: Value) -> Distribution:
-    return _from_zero(record, families.WEIBULL, Real, a=a)
+    return _from_zero(record, WEIBULL, Real, a=a)
 
 
 def _poisson(record: Record, lam: Value = UNIT) -> Distribution:
-    return _from_zero(record, families.POISSON, Integer, lam=lam)
+    return _from_zero(record, POISSON, Integer, lam=lam)
 
 
 def _lognormal(record: Record, mean: Value = NOUGHT, sigma: Value = UNIT) -> Distribution:
@@ -132,17 +144,17 @@ def _lognormal(record: Record, mean: Value = NOUGHT, sigma: Value = UNIT) -> Dis
     point = ZERO
     if is_zero is not FALSE:
         point = as_term(by_cases(record, [centre], lambda m: scalars.in_floats("exp", math.exp, m), "a mean"))
-    return Distribution("lognormal", Real, _RAY, lambda x: families.LOGNORMAL(x, centre, spread), is_zero, point)
+    return Distribution("lognormal", Real, _RAY, lambda x: LOGNORMAL(x, centre, spread), is_zero, point)
 
 
 def _beta(record: Record, a: Value, b: Value) -> Distribution:
     shapes = [_positive(record, value, f"the {name} of beta", or_zero=False)[0] for name, value in (("a", a), ("b", b))]
-    return Distribution("beta", Real, (NOUGHT, UNIT), lambda x: families.BETA(x, *shapes))
+    return Distribution("beta", Real, (NOUGHT, UNIT), lambda x: BETA(x, *shapes))
 
 
 def _bernoulli(record: Record, p: Value) -> Distribution:
     chance = probability(record, p, "the p of bernoulli")
-    return Distribution("bernoulli", bool, None, lambda x: families.BERNOULLI(as_term(x), chance))
+    return Distribution("bernoulli", bool, None, lambda x: BERNOULLI(as_term(x), chance))
 
 
 def _binomial(record: Record, n: Value, p: Value) -> Distribution:
@@ -151,9 +163,7 @@ def _binomial(record: Record, n: Value, p: Value) -> Distribution:
     if low < 0:
         trials = ite(_positive(record, known(trials), "the n of binomial")[1], ZERO, trials)
     chance = probability(record, p, "the p of binomial")
-    return Distribution(
-        "binomial", Integer, (NOUGHT, max(high, NOUGHT)), lambda x: families.BINOMIAL(x, trials, chance)
-    )
+    return Distribution("binomial", Integer, (NOUGHT, max(high, NOUGHT)), lambda x: BINOMIAL(x, trials, chance))
 
 
 def _whole(record: Record, value: Value, what: str) -> Term:
@@ -206,18 +216,18 @@ def _between(record: Record, family: Family, start: Term, ends: list[Term], rule
 
 def _uniform(record: Record, low: Value = NOUGHT, high: Value = UNIT) -> Distribution:
     start, end = (_location(record, end, "an end of uniform") for end in (low, high))
-    return _between(record, families.UNIFORM, start, [end], "low <= high")
+    return _between(record, UNIFORM, start, [end], "low <= high")
 
 
 def _triangular(record: Record, left: Value, mode: Value, right: Value) -> Distribution:
     start, *ends = (_location(record, end, "a parameter of triangular") for end in (left, mode, right))
-    return _between(record, families.TRIANGULAR, start, ends, "left <= mode <= right")
+    return _between(record, TRIANGULAR, start, ends, "left <= mode <= right")
 
 
 def _integers(record: Record, low: Value, high: Value = None, *, endpoint: Value = False) -> Distribution:
     start, end = (_whole(record, end, "an end of integers") for end in ((NOUGHT, low) if high is None else (low, high)))
     end = add([end, ite(scalars.condition(record, endpoint), ONE, ZERO)])
-    return _between(record, families.INTEGERS, start, [end], "low < high, since high is left out")
+    return _between(record, INTEGERS, start, [end], "low < high, since high is left out")
 
 
 def likelihood(record: Record, distribution: Distribution, value: Value) -> Term:
@@ -242,7 +252,7 @@ def _wholeness(record: Record, term: Term, what: str) -> Term:
     return scalars.condition(record, by_cases(record, [term], lambda number: bool(number.q == 1), what))
 
 
-_normal = _located(families.NORMAL)
+_normal = _located(NORMAL)
 
 DISTRIBUTIONS: dict[str, Callable[..., Distribution]] = {
     "uniform": _uniform,
@@ -253,8 +263,8 @@ DISTRIBUTIONS: dict[str, Callable[..., Distribution]] = {
     "gamma": _gamma,
     "beta": _beta,
     "weibull": _weibull,
-    "laplace": _located(families.LAPLACE),
-    "logistic": _located(families.LOGISTIC),
+    "laplace": _located(LAPLACE),
+    "logistic": _located(LOGISTIC),
     "bernoulli": _bernoulli,
     "binomial": _binomial,
     "poisson": _poisson,

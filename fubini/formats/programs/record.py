@@ -15,7 +15,8 @@ from fubini.formats.programs.merging import merge
 from fubini.formats.programs.values import ABSENT, Maybe, Value
 from fubini.model.arithmetic import MAX_POWER_DEGREE, ONE, ZERO, constant, multiply, power, real, subtract
 from fubini.model.cases import Category
-from fubini.model.distributions import BERNOULLI, BINOMIAL, INTEGERS, NORMAL, UNIFORM
+from fubini.model.counts import BERNOULLI, BINOMIAL, INTEGERS
+from fubini.model.distributions import NORMAL, UNIFORM
 from fubini.model.functions import Table
 from fubini.model.logic import boolean, conjoin, implies, ite, negate
 from fubini.model.terms import TRUE, Interval, Polynomial, Term, shared, variables

@@ -37,11 +37,13 @@ from fubini.integration.functions.smooth.tabulation import Resolution
 from fubini.integration.functions.values import Value, is_zero, logs_at, names_of
 from fubini.integration.upward import Upward
 from fubini.model.arithmetic import as_number
-from fubini.model.distributions import BINOMIAL, NORMAL, log_binomial
+from fubini.model.counts import BINOMIAL
+from fubini.model.distributions import NORMAL
 from fubini.model.functions import EXP
 from fubini.model.numbers import EPSILON, Array, Columns, Random
 from fubini.model.polynomials import expand
 from fubini.model.ranges import value_range
+from fubini.model.special import log_binomial
 from fubini.model.terms import Atom, Call, Polynomial, own_reals
 from fubini.model.variables import is_infinite
 from fubini.runtime.budget import tick

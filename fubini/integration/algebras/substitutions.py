@@ -18,7 +18,7 @@ from fubini.integration.functions.piecewise import Piecewise
 from fubini.integration.functions.smooth.products import number_of
 from fubini.integration.functions.values import Value, is_zero, names_of
 from fubini.model.arithmetic import as_number
-from fubini.model.distributions import BINOMIAL
+from fubini.model.counts import BINOMIAL
 from fubini.model.functions import called
 from fubini.model.numbers import Array, rounded
 from fubini.model.polynomials import context, expand, from_term, univariate

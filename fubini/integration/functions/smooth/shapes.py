@@ -11,9 +11,10 @@ import numpy as np
 from flint import fmpq
 
 from fubini.integration.functions.smooth.places import distance, place
-from fubini.model.distributions import BETA, LOGNORMAL, NORMAL, Family, Mark, log_binomial
+from fubini.model.distributions import BETA, LOGNORMAL, NORMAL, Family, Mark
 from fubini.model.functions import Function
 from fubini.model.numbers import EPSILON, Array
+from fubini.model.special import log_binomial
 
 Logs: TypeAlias = tuple[Any, Any]
 """The logarithms of some values, and their relative errors."""

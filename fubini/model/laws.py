@@ -1,0 +1,83 @@
+"""Operations on laws. The *law* of a variable is a call of a family or a table, or an if-then-else between laws."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from fubini.model import counts, distributions
+from fubini.model.arithmetic import ZERO, add, constant, multiply, real, scale
+from fubini.model.comparisons import compare
+from fubini.model.counts import BERNOULLI
+from fubini.model.distributions import UNIFORM, Family
+from fubini.model.functions import Function, Table
+from fubini.model.logic import ite
+from fubini.model.numbers import Array
+from fubini.model.rewriting import substitute
+from fubini.model.terms import Call, Ite, Term, variables
+from fubini.runtime.walk import postorder
+
+FAMILIES = {
+    value.name: value
+    for module in (distributions, counts)
+    for value in vars(module).values()
+    if isinstance(value, Family)
+}
+
+
+class Inverse(Function):
+    """The quantile function of a law, which turns a uniform share into a draw."""
+
+    name, degree = "quantile", 1
+
+    def __init__(self, law: Family | Table) -> None:
+        self.law = law
+
+    def values(self, *args: Any) -> Array:
+        return self.law.quantile(np.clip(args[0], 2.0**-54, 1 - 2.0**-53), *args[1:])
+
+
+def lowered(term: Term) -> Term:
+    """Return a call as a piecewise polynomial if it is better taken as one, and any other term as it is."""
+    if type(term) is Call and isinstance(term.function, Family):
+        return term.function.explicit(*term.args) or term
+    return term
+
+
+_inverse = functools.lru_cache(maxsize=2**10)(Inverse)
+
+
+def by_share(name: str, law: Term) -> Term:
+    """Return a draw from the law of a variable, in terms of a real of its name that is uniform from zero to one."""
+
+    def drawn(call: Call) -> Term:
+        value, *parameters = call.args
+        if call.function is BERNOULLI and name in variables(value)[1]:
+            return compare(_inverse(BERNOULLI)(real(name), *parameters), ">", constant(fmpq(1, 2)))
+        location = location_of(name, call)
+        if call.function is UNIFORM:
+            return add([location, multiply([parameters[0], real(name)])])
+        return add([location, _inverse(call.function)(real(name), *parameters)])
+
+    return map_choices(law, drawn)
+
+
+def map_choices(law: Term, image_of: Callable[[Any], Term]) -> Term:
+    """Return the same if-then-elses, with each term that they choose between replaced."""
+    images: dict[Term, Term] = {}
+    for term in postorder([law], choices_of):
+        below = [images[choice] for choice in choices_of(term)]
+        images[term] = ite(term.args[0], *below) if below else image_of(term)
+    return images[law]
+
+
+def location_of(name: str, law: Call) -> Term:
+    """Return what is added to a standard draw to give a variable."""
+    return substitute([scale(law.args[0], fmpq(-1))], {name: ZERO})[0]
+
+
+def choices_of(law: Term) -> tuple[Term, ...]:
+    """Return the two laws that one chooses between, or none if it is a call."""
+    return law.args[1:] if type(law) is Ite else ()
