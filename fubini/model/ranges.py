@@ -24,6 +24,8 @@ from fubini.runtime.walk import postorder
 
 def value_range(expression: Term, box: Box) -> Interval:
     """Return an interval that holds the values of an expression on a box."""
+    if type(expression) is Polynomial:
+        return _sum(_monomial_ranges(expression, box))
     return _ranges([expression], box)[expression]
 
 
@@ -74,7 +76,14 @@ def _ranges(expressions: Iterable[Term], box: Box) -> dict[Term, Interval]:
 
 
 def _monomial_ranges(polynomial: Polynomial, box: Box) -> list[Interval]:
+    if polynomial.degree == 1:
+        return [_scaled(box[m[0][0]], c) if m else (c, c) for m, c in polynomial.coefficients.items()]
     return [_product([(c, c), *[_power(box[x], k) for x, k in m]]) for m, c in polynomial.coefficients.items()]
+
+
+def _scaled(interval: Interval, factor: fmpq) -> Interval:
+    low, high = interval[0] * factor, interval[1] * factor
+    return (low, high) if factor > 0 else (high, low)
 
 
 def _power(base: Interval, exponent: int) -> Interval:

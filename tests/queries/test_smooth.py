@@ -180,3 +180,17 @@ def test_an_infinite_mean_is_refused():
 @pytest.mark.parametrize("shape", [0.05, 0.2])
 def test_a_comparison_of_two_poles(shape):
     assert solve(f"x, y = gamma({shape}, [1, 2])").probability("x < y") == nine(stats.beta.cdf(2 / 3, shape, shape))
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 10**6), origin=st.sampled_from([0, 1e8]), floor=st.sampled_from([-1, 0, 6]))
+def test_a_gaussian_tree_in_a_box(seed, origin, floor):
+    """Against the same tree with a further factor that is all but flat, whose messages are tabulated."""
+    rng, lines = np.random.default_rng(seed), [f"x0 = normal({origin}, 1)"]
+    for i in range(1, 6):
+        slope, spread, low = rng.uniform([-1.2, 0.1, floor - 1], [1.2, 2, floor]).round(3)
+        lines.append(f"x{i} = normal({origin} + {slope} * (x{rng.integers(i)} - {origin}), {spread})")
+        lines.append(f"observe({low} < x{i} - {origin} < {low + rng.choice([0.01, 2, 100]):.3f})")
+    tabulated = solve("\n".join([*lines, f"observe(logistic(x0, 1e9), {origin})"]))
+    expected = tabulated.log_wmi() + math.log(4e9)
+    assert solve("\n".join(lines)).log_wmi() == pytest.approx(expected, abs=3e-9)

@@ -18,7 +18,20 @@ from fubini.model.comparisons import sign_test
 from fubini.model.functions import DIRAC, calls
 from fubini.model.logic import negate, signed
 from fubini.model.rewriting import rebuild, substitute
-from fubini.model.terms import And, Atom, Boolean, Call, Comparison, Ite, Or, Polynomial, Term, own_reals, shared
+from fubini.model.terms import (
+    And,
+    Atom,
+    Boolean,
+    Call,
+    Comparison,
+    Ite,
+    Or,
+    Polynomial,
+    Term,
+    own_reals,
+    shared,
+    subterms,
+)
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
@@ -43,6 +56,7 @@ class Naming:
         self._pinned = {name for name in names_in(*focus, *masses) if name in statement.definitions}
         self._names: dict[Term, Term] = {}
         self._kinds: dict[Term, str | None] = {}
+        self._simple: dict[Term, bool] = {}
         self._sums: dict[Term, _Sum] = {}
         self._longest: dict[Term, tuple[dict[Term, fmpq], Term]] = {}  # the last named sum that begins with a part
         self._images: dict[_Vertex, Term] = {}
@@ -64,8 +78,25 @@ class Naming:
             self._kinds[term] = extreme_of(term)
         return self._kinds[term]
 
+    def _is_simple(self, term: Term) -> bool:
+        """Tell whether a term has plainly nothing to name, as a threshold or the law of one step has not."""
+        if term not in self._simple:
+            if type(term) is Call:
+                numbers = [part for arg in term.args if not arg.degree for part in subterms(arg) if not part.args]
+                sums = [arg for arg in term.args if arg.degree]
+                self._simple[term] = all(map(self._is_short, numbers)) and all(self._is_short(x, 2) for x in sums)
+            else:
+                self._simple[term] = self._is_short(term)
+        return self._simple[term]
+
+    def _is_short(self, term: Term, length: int = 1) -> bool:
+        names = [term.name] if type(term) is Boolean else list(own_reals(term))
+        return not term.args and len(names) <= length and self._statement.definitions.keys().isdisjoint(names)
+
     def _operands(self, vertex: _Vertex) -> list[_Vertex]:
         term, length = vertex
+        if self._is_simple(term):
+            return []
         length = _LONG if type(term) is Comparison else _LONG_IN_CALL if type(term) is Call else length
         if definition := self._definition(term):
             return [(definition, _LONG)]
@@ -77,7 +108,7 @@ class Naming:
         return [(arg, 0 if arg.is_formula else length) for arg in args]
 
     def _is_sum(self, vertex: _Vertex) -> bool:
-        return bool(vertex[1] and vertex[0].degree < 2 and addends(vertex[0]))
+        return bool(vertex[1] and vertex[0].degree < 2 and not self._is_simple(vertex[0]) and addends(vertex[0]))
 
     def _children(self, vertex: _Vertex) -> list[_Vertex]:
         return [(part, _LONG) for part in self._sum(vertex[0])[0]] if self._is_sum(vertex) else self._operands(vertex)
@@ -101,6 +132,8 @@ class Naming:
         return self._sums[root]
 
     def _image(self, term: Term, length: int) -> Term:
+        if self._is_simple(term):
+            return term
         images = [self._images[child] for child in self._children((term, length))]
         if self._definition(term):
             is_shared = self._uses[term] > 1 or name_of(term) in self._pinned

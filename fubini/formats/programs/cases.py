@@ -106,7 +106,7 @@ class _Splitter:
 def _only_chooses(facts: Facts, term: Term) -> bool:
     """Tell whether an expression has few values for its range, as a choice among numbers or a multiple has."""
     if type(term) is Polynomial:
-        return len(list(own_reals(term))) == 1
+        return len(list(own_reals(term))) == 1 and (term.degree > 1 or list(term.coefficients.values()) != [1])
     low, high = facts.range(term)
     return facts.kind(term).is_stepped or bool(_FEW < high - low < MAX_CASES**2)
 

@@ -10,7 +10,7 @@ from flint import fmpq
 
 from fubini.circuits import nodes
 from fubini.circuits.nodes import Node
-from fubini.integration.algebras.interface import Algebra
+from fubini.integration.algebras.interface import Algebra, Fusion
 from fubini.integration.algebras.wrapper import Wrapper
 from fubini.integration.choices import choose_by_log
 from fubini.integration.functions.floats import Floats
@@ -28,6 +28,7 @@ from fubini.model.rewriting import substitute
 from fubini.model.terms import Atom, Call, Polynomial, Term, own_reals, variables
 from fubini.model.variables import integers_of
 from fubini.runtime.budget import reserve, spend, tick
+from fubini.runtime.walk import postorder
 
 _SECONDS_PER_ENTRY = 3e-9
 _DRAWN_AT_ONCE = 2**21  # weights of values
@@ -40,9 +41,45 @@ class Potentials(Wrapper):
         super().__init__(inner)
         self.lows = {name: int(self.box[name][0]) for name in integers_of(self.variables)}
         self.sizes = {name: int(self.variables[name].mass) for name in self.lows}
+        self._tables: dict[Node, bool] = {}
 
     def is_own(self, node: Node) -> bool:
         return not node.scope.isdisjoint(self.lows) or (type(node) is nodes.Integral and node.name in self.lows)
+
+    def fuse(self, node: Node) -> Fusion | None:
+        """A diagram on integers alone is a table of its leaves."""
+        if not self._picks(node) or not nodes.holds_below(node, self._may_be_in_table, self._tables):
+            return super().fuse(node)
+        order = list(postorder([node], lambda part: part.children if self._picks(part) else ()))
+        leaves = [part for part in order if not self._picks(part)]
+        return Fusion(leaves, lambda value: self._table(order, leaves, list(map(value, leaves))))
+
+    def _picks(self, node: Node) -> bool:
+        return type(node) is nodes.Decision and all(name in self.lows for name, _ in node.atom.form)
+
+    def _may_be_in_table(self, node: Node) -> bool:
+        return not self.is_own(node) or self._picks(node)
+
+    def _table(self, order: Sequence[Node], leaves: Sequence[Node], values: Sequence[Value]) -> Value:
+        axes = self._axes(order[-1].scope)
+        places: dict[Node, Any] = {leaf: number for number, leaf in enumerate(leaves)}
+        for node in order:
+            if node not in places:
+                tick()
+                holds = self._holds(cast(nodes.Decision, node).atom, axes)
+                places[node] = np.where(holds, *map(places.get, node.children))
+        entries = np.empty(len(values), object)
+        entries[:] = values
+        numbers = Floats.of_numbers(entries) if self.accuracy and not any(map(names_of, values)) else entries
+        indices = np.broadcast_to(places[order[-1]], [self.sizes[name] for name in axes])
+        return self._value(axes, arranged(numbers, lambda array: array[indices]))
+
+    def _holds(self, atom: Atom, axes: Sequence[str]) -> Array:
+        if len(atom.form) > 1:
+            return self._whole(linear(atom.form, -atom.bound), axes)[0] <= 0
+        ((name, _),) = atom.form
+        holds = np.arange(self.sizes[name]) <= int(atom.bound.floor()) - self.lows[name]
+        return holds.reshape([-1 if axis == name else 1 for axis in axes])
 
     def _axes(self, names: Iterable[str]) -> tuple[str, ...]:
         """Return the integers among some names, if there is room for an array on them."""
@@ -170,7 +207,7 @@ class Potentials(Wrapper):
     def select(self, atom: Atom, then: Value, otherwise: Value) -> Value:
         axes = self._axes([name for name, _ in atom.form])
         if len(axes) == len(atom.form):
-            holds = self._whole(linear(atom.form, -atom.bound), axes)[0] <= 0
+            holds = self._holds(atom, axes)
             return self.add(
                 self.multiply(self._mask(axes, holds), then), self.multiply(self._mask(axes, ~holds), otherwise)
             )

@@ -11,6 +11,7 @@ from flint import fmpq
 from fubini.circuits import nodes
 from fubini.circuits.nodes import Node
 from fubini.errors import Divergent
+from fubini.integration.algebras.gaussians import in_a_box, may_be_gaussian
 from fubini.integration.algebras.interface import Algebra, Fusion
 from fubini.integration.choices import choose_by_log
 from fubini.integration.functions.balls import Ball, Number
@@ -59,13 +60,18 @@ class Smooths(Algebra):
 
     def __init__(self, base: Algebra, resolution: Resolution) -> None:
         self.variables, self.box, self.accuracy, self.spread = base.variables, base.box, base.accuracy, base.spread
-        self.integrator, self._base, self._plain = Integrator(self.box, resolution), Upward(base), dict[Node, bool]()
+        self.integrator, self._base, self._explicit = Integrator(self.box, resolution), Upward(base), Upward(self)
+        self._plain, self._gaussian = dict[Node, bool](), dict[Node, bool]()
 
     def fuse(self, node: Node) -> Fusion | None:
-        is_closed = type(node) is nodes.Integral and not node.scope
-        if is_closed and nodes.holds_below(node, self._is_polynomial, self._plain):
+        if type(node) is not nodes.Integral or node.scope:
+            return None
+        if nodes.holds_below(node, self._is_polynomial, self._plain):
             return Fusion((), lambda _: self._base.value(node))
-        return None
+        if not nodes.holds_below(node, may_be_gaussian, self._gaussian):
+            return None
+        number = in_a_box(node, self._explicit.value, self.box, self.integrator.resolution.tolerance * node.integrated)
+        return None if number is None else Fusion((), lambda _: number)
 
     def _is_polynomial(self, node: Node) -> bool:
         return type(node) is not nodes.Call and not (
