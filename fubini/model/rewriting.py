@@ -84,6 +84,11 @@ def substitute(roots: Sequence[Term], values: Mapping[str, Term]) -> list[Term]:
     return rewrite(roots, replace)
 
 
+def substitute_in(named: Mapping[str, Term], values: Mapping[str, Term]) -> dict[str, Term]:
+    """As `substitute`, for terms that have names, such as laws or definitions."""
+    return dict(zip(named, substitute(list(named.values()), values)))
+
+
 def factorize(roots: Iterable[Term]) -> list[Term]:
     """Split a product of formulas and weights into as many factors as its syntax allows.
 

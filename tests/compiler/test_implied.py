@@ -2,7 +2,7 @@
 
 import math
 import random
-from itertools import combinations
+from itertools import combinations, product
 
 import pytest
 from hypothesis import given, settings
@@ -73,3 +73,30 @@ def test_what_is_left_implies_all(rows):
     model, factors, kept = pruned(support, cube(names(5), -2, 3))
     box = [end for name, ends in model.bounds.items() for end in between(name, *ends)]
     assert not has_measure([*box, *kept, negate(conjoin(factors))])
+
+
+@pytest.mark.parametrize("draw", ["uniform(0, 1)", "normal(0, 1)", "exponential(2)"])
+def test_a_program_that_orders_every_pair_is_a_chain(draw):
+    text = f"x = [{draw} for _ in range(9)]\nin_order = all([x[i] <= x[j] for j in range(9) for i in range(j)])\n"
+    assert fubini.compile(fubini.program(text)).probability("in_order") == pytest.approx(1 / math.factorial(9), 1e-9, 0)
+    observed = fubini.compile(fubini.program(text + "observe(in_order)"))
+    assert observed.width == 1 and observed.log_wmi() == pytest.approx(-math.lgamma(10), abs=1e-9)
+
+
+@pytest.mark.parametrize(("relation", "ways"), [("<", math.comb(20, 12)), ("<=", math.comb(31, 12))])
+def test_integers_in_order_keep_their_ties(relation, ways):
+    text = f"k = integers(0, 20, 12)\nobserve(all([k[i] {relation} k[j] for j in range(12) for i in range(j)]))"
+    assert fubini.compile(fubini.program(text), exact=True).wmi() * 20**12 == ways
+
+
+pairs = st.tuples(st.permutations(range(4)), st.sampled_from([1, 2]), st.sampled_from([-2, -1, 1]), st.integers(-1, 4))
+
+
+@settings(max_examples=60)
+@given(st.lists(pairs, min_size=4, max_size=10))
+def test_no_point_of_integers_is_gained(rows):
+    support = [f"{a} * x{i} + {b} * x{j} <= {bound}" for (i, j, *_), a, b, bound in rows]
+    model = fubini.Model(support, bounds=cube(names(4), -1, 3), integers=names(4))
+    points = product(range(-1, 4), repeat=4)
+    count = sum(all(a * x[i] + b * x[j] <= bound for (i, j, *_), a, b, bound in rows) for x in points)
+    assert fubini.compile(model, exact=True).wmi() == count

@@ -5,7 +5,7 @@ number. Each is dropped on the strength of others that are still there, so two c
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from flint import fmpq
@@ -24,7 +24,7 @@ _PATIENCE, _REWARD = 12, 4  # linear programs that may fail, and so many more fo
 _MAX_BITS = 1024  # of the ends of a range that is worth a linear program
 
 
-def without_implied(factors: Sequence[Term], box: Box) -> list[Term]:
+def without_implied(factors: Sequence[Term], box: Box, integers: Container[str] = ()) -> list[Term]:
     """Return normal factors without the literals that the others are cheaply shown to imply within the box."""
     literals: dict[Term, Literal] = {}
     for factor in factors:
@@ -33,7 +33,7 @@ def without_implied(factors: Sequence[Term], box: Box) -> list[Term]:
             literals[factor] = leaf, holds
     kept = set(tightest := _tightest(list(literals.values())))
     if core := _on_cycles([literal for literal in tightest if len(literal[0].form) > 1]):
-        kept -= _Paths([literal for literal in core if len(literal[0].form) == 2], box).implied()
+        kept -= _Paths([literal for literal in core if len(literal[0].form) == 2], box, integers).implied()
         kept -= _implied_by_neighbours([literal for literal in core if literal in kept], box)
     return [factor for factor in factors if factor not in literals or literals[factor] in kept]
 
@@ -84,11 +84,12 @@ class _Step(NamedTuple):
 class _Paths:
     """The graph of the literals on two reals. Each makes two steps, which compose: u <= a v + b <= a (c w + d) + b."""
 
-    def __init__(self, literals: Sequence[Literal], box: Box) -> None:
-        self.box, self.allowance = box, _FREE_STEPS + _STEPS_PER_LITERAL * len(literals)
+    def __init__(self, literals: Sequence[Literal], box: Box, integers: Container[str]) -> None:
+        self.box, self.integers = box, integers
+        self.allowance = _FREE_STEPS + _STEPS_PER_LITERAL * len(literals)
         self.steps: defaultdict[Direction, dict[Literal, _Step]] = defaultdict(dict)
         for literal in literals:
-            for start, step in _steps(*literal):
+            for start, step in _steps(*literal, integers):
                 self.steps[start][literal] = step
 
     def implied(self) -> set[Literal]:
@@ -100,7 +101,7 @@ class _Paths:
             allowance = self.allowance // len(starts) + _STEPS_PER_LITERAL * len(self.steps[start])
             for literal in self._implied_at(start, allowance) if len(self.steps[start]) > 1 else ():
                 dropped.add(literal)
-                for either, _ in _steps(*literal):
+                for either, _ in _steps(*literal, self.integers):
                     del self.steps[either][literal]
         return dropped
 
@@ -140,12 +141,15 @@ class _Paths:
         return all((path.slope - step.slope) * way * end <= step.offset - path.offset for end in self.box[name])
 
 
-def _steps(atom: Atom, holds: bool) -> Iterator[tuple[Direction, _Step]]:
-    """Solve a literal on two reals for each of them."""
+def _steps(atom: Atom, holds: bool, integers: Container[str]) -> Iterator[tuple[Direction, _Step]]:
+    """Solve a literal on two reals for each of them. On integers it loses its slack, which a path would add up."""
     sign = 1 if holds else -1
+    bound = sign * atom.bound
+    if all(name in integers for name, _ in atom.form):
+        bound = fmpq(bound.floor())
     for (x, a), (y, b) in (atom.form, atom.form[::-1]):
         slope = 1 if abs(a) == abs(b) else abs(fmpq(b, a))
-        yield (x, sign if a > 0 else -sign), _Step((y, -sign if b > 0 else sign), slope, sign * atom.bound / abs(a))
+        yield (x, sign if a > 0 else -sign), _Step((y, -sign if b > 0 else sign), slope, bound / abs(a))
 
 
 def _key(slope: fmpq | int) -> Hashable:

@@ -1,7 +1,7 @@
 """A model made ready for the search: one product of normalised factors over a finite box."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -24,7 +24,7 @@ from fubini.model.laws import lowered
 from fubini.model.logic import signed
 from fubini.model.needs import Needs
 from fubini.model.ranges import form_range
-from fubini.model.rewriting import factorize, rebuild, substitute, transform
+from fubini.model.rewriting import factorize, rebuild, substitute, substitute_in, transform
 from fubini.model.specification import Specification
 from fubini.model.terms import (
     FALSE,
@@ -107,8 +107,8 @@ class Problem:
 
     def sliced(self, name: str, t: fmpq, high: fmpq) -> "Problem":
         """Return the problem over all else with a real at a point: just to its right, or left of its bound `high`."""
-        side, laws = -1 if t == high else 1, {other: law for other, law in self.laws.items() if other != name}
-        laws = dict(zip(laws, substitute(list(laws.values()), {name: constant(t)})))
+        side = -1 if t == high else 1
+        laws = substitute_in({other: law for other, law in self.laws.items() if other != name}, {name: constant(t)})
         rest = Problem((), {other: variable for other, variable in self.variables.items() if other != name}, {}, laws)
         own = transform([self.laws[name]], lowered) if name in self.laws else []
         return rest.times(*map(rest.restate, approached([*self.factors, *own], name, t, side)))
@@ -137,34 +137,48 @@ def settled(
     cut: float = -math.inf,
 ) -> Problem:
     """Return the problem of any factors on a box. A threshold among them becomes a bound, unless that is of a law."""
-    box, integers, fixed = bounds_of(variables), integers_of(variables), dict[str, Term]()
+    box, integers = bounds_of(variables), integers_of(variables)
     factors = factorize(transform(factors, lowered))
+    fixed: dict[str, Term] = {}
     while True:
-        if single := {
-            x: shared(constant(box.pop(x)[0]))
-            for x in integers
-            if x in box and box[x][0] == box[x][1] and x not in laws
-        }:
-            factors, fixed = substitute(factors, single), fixed | single
+        if single := [x for x in integers if x in box and box[x][0] == box[x][1] and x not in laws]:
+            values = {name: shared(constant(box.pop(name)[0])) for name in single}
+            factors, fixed = substitute(factors, values), fixed | values
         before = list(factors)
         factors = _propagate_booleans(factorize(normalize(factors, box, integers)))
-        for leaf, holds in map(signed, factors):
-            if type(leaf) is Atom and len(leaf.form) == 1 and (name := leaf.form[0][0]) not in laws:
-                end = fmpq(leaf.bound.floor() if holds else leaf.bound.ceil()) if name in integers else leaf.bound
-                low, high = (box[name][0], min(box[name][1], end)) if holds else (max(box[name][0], end), box[name][1])
-                if low < high or (low == high and name in integers):
-                    box[name], before = (low, high), []
-        if factors == before or FALSE in factors:
+        bounds = _thresholds(factors, box, integers, laws)
+        box |= bounds
+        if FALSE in factors or (factors == before and not bounds):
             break
-    rest = (
-        substitute([*definitions.values(), *laws.values()], fixed) if fixed else [*definitions.values(), *laws.values()]
-    )
-    is_empty = (
-        FALSE in factors or ZERO in factors or any(low >= high for x, (low, high) in box.items() if x not in integers)
-    )
+    if FALSE in factors or ZERO in factors or any(low >= high for x, (low, high) in box.items() if x not in integers):
+        factors = [FALSE]
+    elif not laws:
+        factors = without_implied(factors, _without_masses(factors, box, integers), integers)
+    if fixed:
+        definitions, laws = substitute_in(definitions, fixed), substitute_in(laws, fixed)
     kept = declare(box, booleans_of(variables), integers)
-    moved = dict(zip(laws, rest[len(definitions) :]))
-    return Problem((FALSE,) if is_empty else tuple(factors), kept, dict(zip(definitions, rest)) | fixed, moved, cut)
+    return Problem(tuple(factors), kept, {**definitions, **fixed}, dict(laws), cut)
+
+
+def _thresholds(factors: Sequence[Term], box: Box, integers: Container[str], laws: Container[str]) -> Box:
+    """Return the narrower range of each variable that has a threshold among some normal factors, and has no law."""
+    found: Box = {}
+    for leaf, holds in map(signed, factors):
+        if type(leaf) is Atom and len(leaf.form) == 1 and (name := leaf.form[0][0]) not in laws:
+            low, high = found.get(name, box[name])
+            end = leaf.bound
+            if name in integers:
+                end = fmpq(end.floor() if holds else end.ceil())
+            low, high = (low, min(high, end)) if holds else (max(low, end), high)
+            if low < high or (low == high and name in integers):
+                found[name] = low, high
+    return found
+
+
+def _without_masses(factors: Sequence[Term], box: Box, integers: Container[str]) -> Box:
+    """Return a box without the reals of point masses. A literal is implied only up to a plane, where those may lie."""
+    on_planes = set(variables(*[call for call in calls(*factors) if call.function is DIRAC])[0])
+    return {name: ends for name, ends in box.items() if name in integers or name not in on_planes}
 
 
 def prepare(model: Specification, values: Mapping[str, Term] = _NO_VALUES) -> Problem:
@@ -189,7 +203,8 @@ def prepare(model: Specification, values: Mapping[str, Term] = _NO_VALUES) -> Pr
 
 def eliminated(model: Specification, values: Mapping[str, Term]) -> tuple[list[Term], list[str], dict[str, Term]]:
     """Return the factors in the integrated reals alone, those reals, and the values of the other variables."""
-    terms, over = [model.support, model.weight], model.bounds if model.over is None else {*model.over, *model.integers}
+    terms = [model.support, model.weight]
+    over = model.bounds if model.over is None else {*model.over, *model.integers}
     _check_observations(model, values)
     integrated = [name for name in model.bounds if name in over and name not in values]
     if len(integrated) < len(model.bounds):
@@ -208,10 +223,10 @@ def _check_observations(model: Specification, values: Mapping[str, Term]) -> Non
     for name, value in values.items():
         if name not in model.variables:
             raise ModelError(f"cannot observe {name!r}: the model has no such variable")
-        if type(value) is not Truth if name in model.booleans else as_number(value) is None:
-            raise ModelError(
-                f"the observed value of {name!r} must be {'a number' if name in model.bounds else 'True or False'}"
-            )
+        if name in model.booleans and type(value) is not Truth:
+            raise ModelError(f"the observed value of {name!r} must be True or False")
+        if name not in model.booleans and as_number(value) is None:
+            raise ModelError(f"the observed value of {name!r} must be a number")
 
 
 def _propagate_booleans(factors: list[Term]) -> list[Term]:
@@ -219,8 +234,8 @@ def _propagate_booleans(factors: list[Term]) -> list[Term]:
     if not any(type(signed(factor)[0]) is Boolean for factor in factors):
         return factors
     residuals = Residuals([name for names in variables(*factors) for name in names])
-    settled = residuals.propagate((), factors, -1, (Boolean,))
-    return [FALSE] if settled is None else factorize(settled)
+    rest = residuals.propagate((), factors, -1, (Boolean,))
+    return [FALSE] if rest is None else factorize(rest)
 
 
 def normalize(terms: Sequence[Term], box: Box, integers: Collection[str] = ()) -> list[Term]:
