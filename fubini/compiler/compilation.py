@@ -51,7 +51,8 @@ class Compilation:
         The variables `last` are integrated late where that costs nothing, so that their marginals are near the root.
         """
         builder = like.own.extended(problem.variables) if like else Builder(problem.variables)
-        search = _search(problem, builder, last, narrow=(narrow := narrow or bool(like and like.narrow)))
+        narrow = narrow or bool(like and like.narrow)
+        search = _search(problem, builder, last, narrow=narrow)
         # Decisions can make a circuit narrower than its order, but hardly by more, and a wide one is slow to compile.
         if search.width > max_width + 2 or search.bits > max_bits:
             return None

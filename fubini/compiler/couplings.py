@@ -64,10 +64,8 @@ class Couplings:
                 self.ties[tuple([name for name, _ in form])] = None
 
     def _tie_integers(self, names: Sequence[str], sizes: Mapping[str, int]) -> None:
-        integers, reals = (
-            tuple([name for name in names if name in sizes]),
-            [name for name in names if name not in sizes],
-        )
+        integers = tuple([name for name in names if name in sizes])
+        reals = [name for name in names if name not in sizes]
         if integers and math.prod(map(sizes.__getitem__, integers)) <= _MAX_TABLE:
             self.ties |= dict.fromkeys([(*integers, name) for name in reals] or [integers])
 

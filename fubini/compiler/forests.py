@@ -7,7 +7,7 @@ a forest is taken as a table of its leaves, each of which is a box of cells with
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from flint import fmpq
@@ -20,7 +20,7 @@ from fubini.model.terms import Atom, Boolean, Form, Ite, Term, subterms
 from fubini.runtime.budget import tick
 
 _MIN_TREES = 8  # fewer are quick to search, and their answers stay rational
-MAX_INPUTS = 8
+MAX_INPUTS = 8  # a leaf has up to 2**inputs corners, and the cells grow as a power of the thresholds
 _MAX_SHARING = 16  # leaves for each distinct part. With more, the trees are diagrams, and best left so
 _ROOM = 2**61  # for the sum of the trees in fixed point
 
@@ -34,7 +34,7 @@ def is_test(term: Term) -> bool:
 
 
 def _input(test: Term) -> Input:
-    return test.form if type(test) is Atom else test.name  # type: ignore[attr-defined]
+    return test.name if type(test) is Boolean else cast(Atom, test).form
 
 
 def tests_in(*terms: Term) -> list[Term]:

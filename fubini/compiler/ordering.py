@@ -5,7 +5,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self
 
 from fubini.compiler.couplings import Couplings
 from fubini.runtime.budget import tick
@@ -17,7 +17,9 @@ _MAX_LINKED = 5  # a factor over more variables is decided along the order, and 
 _MAX_SUM_LINKED = 12
 _CHEAP = 7  # an order whose steps cost no more is not worth improving
 _REAL_BITS = 12  # a real in a smooth function costs about as much as an integer of so many
-_CHEAP_BITS, _FEW_NUMERIC, _MAX_DECIDED = 20, 3, 6
+_CHEAP_BITS, _CHEAP_WIDTH = 20, 3  # the same for an order with tables: their bits, and the reals that meet
+_FEW_NUMERIC = 3  # reals that are not Gaussian. So few go last at any cost, and more only among equals
+_MAX_DECIDED = 6  # Booleans around a real, beyond which they are summed out instead
 _CORE_SIZES = range(13, 1000)  # a smaller core has no bad order, and minimum fill is too slow on a larger one
 
 
@@ -45,11 +47,19 @@ class _Graph:
         self.above_integral: set[int] = set()
         self.width = 0
 
-    def copy(self) -> "_Graph":
+    def copy(self) -> Self:
         graph = copy.copy(self)
         graph.linked, graph.tied = list(map(set, self.linked)), list(map(set, self.tied))
         graph.above_integral = set(self.above_integral)
         return graph
+
+    def sizes(self) -> tuple[int, float]:
+        """Return the width of the order so far, and the bits of its largest table."""
+        return self.width, 0
+
+    def is_cheap(self, worst: float) -> bool:
+        """Tell whether the order so far, whose worst step had some cost, is not worth improving."""
+        return worst <= _CHEAP
 
     def link(self, group: Collection[int]) -> None:
         for v in group:
@@ -145,10 +155,16 @@ class _WeightedGraph(_Graph):
         self.numeric_delay = 100 * _REAL_BITS if len(self.numeric) <= _FEW_NUMERIC else 0.5
         self.true_width, self.bits = 0, 0.0
 
-    def copy(self) -> "_Graph":
-        graph = cast(_WeightedGraph, super().copy())
+    def copy(self) -> Self:
+        graph = super().copy()
         graph.numeric = set(self.numeric)
         return graph
+
+    def sizes(self) -> tuple[int, float]:
+        return self.true_width, self.bits
+
+    def is_cheap(self, worst: float) -> bool:
+        return self.bits <= _CHEAP_BITS and self.true_width <= _CHEAP_WIDTH
 
     def cost(self, v: int) -> float:
         """A Boolean is cheap to sum out if it ties nothing new, or if its reals have too many Booleans to decide."""
@@ -192,13 +208,14 @@ def elimination_order(
     """
     names = [*reals, *booleans]
     number = {name: v for v, name in enumerate(names)}
-    graph = _Graph(len(names), len(reals), math.inf if narrow else _NEW_TIE_COST)
-    graph = _WeightedGraph(names, len(reals), preferences) if preferences else graph
+    if preferences:
+        graph: _Graph = _WeightedGraph(names, len(reals), preferences)
+    else:
+        graph = _Graph(len(names), len(reals), math.inf if narrow else _NEW_TIE_COST)
+    max_linked = 2 * _MAX_LINKED if preferences else _MAX_LINKED
     sums = [[name for name, _ in form] for form in couplings.long_sums if len(form) <= _MAX_SUM_LINKED]
-    for group in [
-        *sums,
-        *[scope for scope in couplings.scopes if 1 < len(scope) <= _MAX_LINKED * (2 if preferences else 1)],
-    ]:
+    scopes = [scope for scope in couplings.scopes if 1 < len(scope) <= max_linked]
+    for group in [*sums, *scopes]:
         graph.link([number[name] for name in group])
     for tie in couplings.ties:
         tick()
@@ -210,16 +227,11 @@ def elimination_order(
     rival = graph.copy() if len(remaining) in _CORE_SIZES else None
     is_complete = all(len(graph.linked[v]) >= len(remaining) - 1 for v in remaining)
     core, worst = graph.greedy(dict(remaining))
-    if (
-        rival
-        and (graph.bits > _CHEAP_BITS or graph.true_width > 3 if isinstance(graph, _WeightedGraph) else worst > _CHEAP)
-        and not is_complete
-    ):
+    if rival and not is_complete and not graph.is_cheap(worst):
         rival_core, rival_worst = rival.minimum_fill(remaining)
         if rival_worst < worst:
             core, graph = rival_core, rival
-    sizes = (graph.true_width, graph.bits) if isinstance(graph, _WeightedGraph) else (graph.width, 0)
-    return Order([names[v] for v in order + core], *sizes)
+    return Order([names[v] for v in order + core], *graph.sizes())
 
 
 def elimination_tree(order: Sequence[str], scopes: Iterable[Iterable[str]]) -> tuple[list[str], list[int]]:

@@ -46,15 +46,14 @@ class Search:
         preferences: Preferences | None = None,
         convolves: bool = True,
     ) -> None:
-        max_tied, sizes = (
-            math.inf if not by_term else 1 if narrow else MAX_TIED_BY_WEIGHT,
-            preferences and preferences.sizes,
-        )
+        sizes = preferences.sizes if preferences else None
+        max_tied = (1 if narrow else MAX_TIED_BY_WEIGHT) if by_term else math.inf
         factors, self.disjoint = with_choices(unfolded(factors))
-        couplings, self.convolves = Couplings(factors, max_tied, None if convolves else sizes), convolves
+        couplings = Couplings(factors, max_tied, None if convolves else sizes)
         order, self.width, self.bits = elimination_order(reals, booleans, couplings, kept, narrow, preferences)
         names, first = elimination_tree(order, couplings.scopes)
-        self.builder, self.by_term, self.long_sums = builder, by_term, couplings.long_sums
+        self.builder, self.by_term, self.convolves = builder, by_term, convolves
+        self.long_sums = couplings.long_sums
         self.residuals = Residuals([*names, *kept], sizes or ())
         self.forest = Forest(self.residuals, first, factors)
         self.strategy = Strategy(self.residuals, couplings, booleans)

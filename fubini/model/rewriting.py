@@ -55,6 +55,15 @@ def transform(roots: Sequence[Term], change: Callable[[Term], Term]) -> list[Ter
     return [image[term] for term in roots]
 
 
+def replaced(roots: Sequence[Term], parts: Mapping[Term, Term]) -> list[Term]:
+    """Return the terms with some of their parts, which need not be leaves, replaced by others."""
+    image = dict(parts)
+    for term in postorder(roots, arguments):
+        if term not in image and not image.keys().isdisjoint(term.args):
+            image[term] = rebuild(term, [image.get(arg, arg) for arg in term.args])
+    return [image.get(term, term) for term in roots]
+
+
 def map_values(expression: Term, image_of: Callable[[Term, list[Term]], Term]) -> Term:
     """Rewrite an expression but not its conditions. `image_of` gets a part, and its arguments as they have become."""
     image: dict[Term, Term] = {}

@@ -19,8 +19,8 @@ from fubini.model.arithmetic import as_number, constant, subtract
 from fubini.model.logic import negate, signed, truth
 from fubini.model.numbers import Array, Columns
 from fubini.model.ranges import value_range
-from fubini.model.rewriting import rebuild
-from fubini.model.terms import FALSE, TRUE, Term, shared, subterms
+from fubini.model.rewriting import replaced
+from fubini.model.terms import FALSE, TRUE, Term, shared
 from fubini.particles.cases import alternatives, heavy_cases, lost_modes
 from fubini.particles.cube import Cube
 from fubini.particles.estimator import Estimator, Goal
@@ -45,14 +45,16 @@ class Strata:
     def __init__(self, whole: Estimator, term: Term | None = None) -> None:
         """Split on the cases of the problem, or else of a `term`."""
         self.parts: list[Estimator] = []
-        self._box, pending = whole.problem.box, [whole]
+        self._box = whole.problem.box
+        pending = [whole]
         while pending:
             if len(self.parts) + len(pending) > _MAX_PARTS:
                 raise BlindError("the model has too many small cases that sampling would miss, and that may matter")
             part = pending.pop()
-            sides = next(filter(None, (_sides(part.problem, case) for case in _cases(part, term))), None)
-            pending += [Estimator(side, whole.spread) for side in sides or ()]
-            self.parts += [] if sides else [part]
+            if sides := next(filter(None, (_sides(part.problem, case) for case in _cases(part, term))), None):
+                pending += [Estimator(side, whole.spread) for side in sides]
+            else:
+                self.parts.append(part)
 
     @classmethod
     def of(cls, problem: Problem, spread: Spread) -> "Strata":
@@ -74,7 +76,9 @@ class Strata:
 
     def mean(self, term: Term, goal: Goal) -> Number:
         """Return the mean of a restated term: that of the heaviest part, and how the others differ from it."""
-        if (number := fmpq(term is TRUE) if term in (TRUE, FALSE) else as_number(term)) is not None:
+        if term in (TRUE, FALSE):
+            return fmpq(term is TRUE)
+        if (number := as_number(term)) is not None:
             return number
         if not term.is_formula and (far := self._far_mean(term, goal)) is not None:
             return far
@@ -88,8 +92,10 @@ class Strata:
 
     def _far_mean(self, term: Term, goal: Goal) -> Number | None:
         low, high = value_range(term, self._box)
-        if low == high or (near := min(low, high, key=abs)) == 0 or abs(near) < _FAR * (high - low):
-            return low if low == high else None
+        if low == high:
+            return low
+        if abs(near := min(low, high, key=abs)) < _FAR * (high - low):
+            return None
         return near + self.mean(shared(subtract(term, constant(near))), goal.scaled(_FAR))
 
     def _split(self, term: Term) -> "Strata":
@@ -132,11 +138,7 @@ def _sides(problem: Problem, case: Term) -> list[Problem]:
 def _given(problem: Problem, case: Term) -> Problem:
     """Return the problem where a formula holds, with its truth put into the other factors."""
     leaf, holds = signed(case)
-    image = {leaf: truth(holds)}
-    for term in subterms(*problem.factors):
-        if term not in image and not image.keys().isdisjoint(term.args):
-            image[term] = rebuild(term, [image.get(arg, arg) for arg in term.args])
-    factors = normalize([image.get(factor, factor) for factor in problem.factors], problem.box, problem.integers)
+    factors = normalize(replaced(problem.factors, {leaf: truth(holds)}), problem.box, problem.integers)
     return dataclasses.replace(problem, factors=()).times(*factors, case)
 
 

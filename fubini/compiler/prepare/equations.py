@@ -10,7 +10,7 @@ from fubini.compiler.prepare.measure import difference
 from fubini.model import terms
 from fubini.model.arithmetic import ZERO, as_number, scale
 from fubini.model.logic import conjoin, disjoin, ite, negate
-from fubini.model.rewriting import factorize, rebuild, substitute
+from fubini.model.rewriting import factorize, rebuild, replaced, substitute
 from fubini.model.terms import FALSE, TRUE, Atom, Comparison, Ite, Term, own_reals, subterms
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import Recursion, postorder, run
@@ -78,10 +78,8 @@ def _bracket(term: Term, outer: Mapping[Term, Term], inner: Mapping[Term, Term])
     first = term.args[0]
     if type(term) is terms.Not:
         return negate(inner[first])
-    then, otherwise = (
-        negate(inner[term.args[1]]) if type(term) is terms.Xor else outer[term.args[1]],
-        outer[term.args[-1]],
-    )
+    then = negate(inner[term.args[1]]) if type(term) is terms.Xor else outer[term.args[1]]
+    otherwise = outer[term.args[-1]]
     if outer[first] is inner[first]:
         return ite(outer[first], then, otherwise)
     return disjoin((conjoin((outer[first], then)), conjoin((negate(inner[first]), otherwise))))
@@ -89,16 +87,8 @@ def _bracket(term: Term, outer: Mapping[Term, Term], inner: Mapping[Term, Term])
 
 def unfold(comparison: Comparison) -> Term:
     """Return a comparison as an if-then-else on one of its innermost conditions."""
-    parts = list(subterms(comparison))
-    condition = next(part.args[0] for part in parts if type(part) is Ite and not part.is_formula)
-    branches = []
-    for value in (TRUE, FALSE):
-        image: dict[Term, Term] = {condition: value}
-        for part in parts:
-            if part not in image and not image.keys().isdisjoint(part.args):
-                image[part] = rebuild(part, [image.get(arg, arg) for arg in part.args])
-        branches.append(image[comparison])
-    return ite(condition, *branches)
+    condition = next(part.args[0] for part in subterms(comparison) if type(part) is Ite and not part.is_formula)
+    return ite(condition, *[replaced([comparison], {condition: value})[0] for value in (TRUE, FALSE)])
 
 
 def roots(equality: Equality, name: str) -> list[Root]:

@@ -21,10 +21,8 @@ def extreme_of(term: Term) -> str | None:
     """Return ">=" for the maximum of two branches, "<=" for their minimum, and None for any other term."""
     if type(term) is not Ite or term.is_formula or not isinstance(term.args[0], Atom | Comparison) or term.degree > 1:
         return None
-    (ours, our_number), (theirs, their_number) = (
-        summands_of(difference(term.args[0])),
-        summands_of(subtract(*term.args[1:])),
-    )
+    ours, our_number = summands_of(difference(term.args[0]))
+    theirs, their_number = summands_of(subtract(*term.args[1:]))
     if term.args[0].relation == "==" or not ours or ours.keys() != theirs.keys():
         return None
     ratio = next(theirs[part] / c for part, c in ours.items())
@@ -42,7 +40,8 @@ class Lattice:
 
     def __init__(self, root: Term, definitions: Mapping[str, Term] = MappingProxyType({})) -> None:
         resolve = functools.partial(_resolved, definitions)
-        self.root, self._joins = resolve(root), dict[Term, tuple[str, Sequence[Term]]]()
+        self.root = resolve(root)
+        self._joins: dict[Term, tuple[str, Sequence[Term]]] = {}
 
         def operands(term: Term) -> Sequence[Term]:
             if kind := extreme_of(term):

@@ -6,8 +6,8 @@ the case if there are several.
 
 import dataclasses
 import graphlib
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar, cast
 
 from flint import fmpq
 
@@ -22,9 +22,11 @@ from fubini.model.distributions import UNIFORM
 from fubini.model.functions import DIRAC, calls
 from fubini.model.laws import map_choices
 from fubini.model.logic import conjoin, disjoin, implies, ite, negate
-from fubini.model.rewriting import factorize, substitute
-from fubini.model.terms import FALSE, TRUE, Ite, Term
+from fubini.model.rewriting import factorize, substitute, substitute_in
+from fubini.model.terms import FALSE, TRUE, Ite, Term, shared
 from fubini.model.variables import Integer, Real, integers_of, is_infinite
+
+T = TypeVar("T")
 
 _MAX_STEPS = 2000  # through the definitions, beyond which they are substituted instead
 
@@ -44,48 +46,63 @@ class _Case(NamedTuple):
 def observing(statement: Statement, expression: Term, value: Term) -> Statement:
     """Return the statement on the slice where an expression has a value. Its mass is the density there."""
     difference = subtract(expression, value)
-    is_direct = (cases := _along_definitions(statement, difference)) is not None
-    cases = list(_by_pieces(statement, difference)) if cases is None else [case for case in cases if case.pivot]
-    variables, definitions, laws = dict(statement.variables), dict(statement.definitions), dict(statement.laws)
-    factors, spares = [*statement.factors, TRUE if cases else FALSE], dict[str, Term]()
-    own: dict[str, list[Term]] = {}  # the law or the range of each pivot
-    for pivot in dict.fromkeys([case.pivot for case in cases]):
-        ends = zip((">=", "<="), cast(Real, variables.pop(pivot)))
-        own[pivot] = (
-            [laws.pop(pivot)]
-            if pivot in laws
-            else [compare(real(pivot), op, constant(x)) for op, x in ends if not is_infinite(x)]
-        )
-        if len(cases) > 1:
-            variables[spare := _fresh(f"{pivot} elsewhere", statement)] = statement.variables[pivot]
-            definitions[pivot] = spares[pivot] = real(spare)
-            if is_direct and pivot in statement.laws:
-                laws[spare] = substitute([statement.laws[pivot]], {pivot: real(spare)})[0]
-    if len(cases) == 1:
-        pivot, guard, slope, definitions[cases[0].pivot] = cases[0]
-        factors += [*own[pivot], guard, constant(1 / abs(slope))]
-    elif cases:
-        variables[number := _fresh("case", statement)] = Integer(fmpq(0), fmpq(len(cases) - 1))
-        for index, (pivot, guard, slope, root) in enumerate(cases):
-            is_chosen = compare(real(number), "==", constant(index))
-            if name_of(spares[pivot]) in laws:  # which integrates to one, so the root's density is a further factor
-                weight = substitute(own[pivot], {pivot: root})[0]
-            else:
-                weight = unit_mass(spares[pivot], *statement.box[pivot])
-            definitions[pivot] = ite(
-                is_chosen, root if is_direct else substitute([root], spares)[0], definitions[pivot]
-            )
-            guard = guard if is_direct else substitute(substitute([guard], {pivot: root}), spares)[0]
-            factors += [
-                *[implies(is_chosen, part) for part in factorize([guard])],
-                ite(is_chosen, scale(weight, 1 / abs(slope)), ONE),
-            ]
-        for pivot, terms in own.items():
-            if name_of(spares[pivot]) not in laws:
-                factors += [_by_case(term, pivot, definitions[pivot]) for term in terms]
-    moves = {pivot: definitions.pop(pivot) for pivot in spares if is_direct}  # as names they would seem to be shared
-    definitions, laws = (dict(zip(terms, substitute(list(terms.values()), moves))) for terms in (definitions, laws))
-    return Statement(substitute(factors, moves), variables, definitions | moves, laws)
+    direct = _along_definitions(statement, difference)
+    cases = list(_by_pieces(statement, difference)) if direct is None else [case for case in direct if case.pivot]
+    if not cases:
+        return dataclasses.replace(statement, factors=[*statement.factors, FALSE])
+    if len(cases) > 1:
+        return _in_cases(statement, cases, is_direct=direct is not None)
+    pivot, guard, slope, root = cases[0]
+    factors = [*statement.factors, *_own_factors(statement, pivot), guard, shared(constant(1 / abs(slope)))]
+    variables, laws = _without(statement.variables, [pivot]), _without(statement.laws, [pivot])
+    return Statement(factors, variables, {**statement.definitions, pivot: shared(root)}, laws)
+
+
+def _in_cases(statement: Statement, cases: Sequence[_Case], is_direct: bool) -> Statement:
+    """Return the union of several slices, among which a new integer chooses.
+
+    Each pivot is its root in its own cases, and a *spare* real in the others. Where the spare is not used, it must
+    integrate to one. Cases that are direct follow the definitions, and any others are in the variables alone.
+    """
+    own = {case.pivot: _own_factors(statement, case.pivot) for case in cases}
+    variables, laws = _without(statement.variables, own), _without(statement.laws, own)
+    lawful = own.keys() & statement.laws if is_direct else set()  # the pivots whose spares inherit their laws
+    spares: dict[str, Term] = {}
+    for pivot in own:
+        spare = _fresh(f"{pivot} elsewhere", statement)
+        variables[spare], spares[pivot] = statement.variables[pivot], real(spare)
+        if pivot in lawful:
+            (laws[spare],) = substitute(own[pivot], {pivot: spares[pivot]})
+    number = _fresh("case", statement)
+    variables[number] = Integer(fmpq(0), fmpq(len(cases) - 1))
+    factors, images = list(statement.factors), dict(spares)
+    for index, (pivot, guard, slope, root) in enumerate(cases):
+        if pivot in lawful:  # its law integrates to one, so the root's density is a further factor
+            (weight,) = substitute(own[pivot], {pivot: root})
+        else:
+            weight = unit_mass(spares[pivot], *statement.box[pivot])
+        if not is_direct:
+            root, guard = substitute([root, *substitute([guard], {pivot: root})], spares)
+        is_chosen = compare(real(number), "==", constant(index))
+        images[pivot] = ite(is_chosen, root, images[pivot])
+        factors += [implies(is_chosen, part) for part in factorize([guard])]
+        factors.append(ite(is_chosen, scale(weight, 1 / abs(slope)), ONE))
+    factors += [_by_case(term, pivot, images[pivot]) for pivot in own if pivot not in lawful for term in own[pivot]]
+    moves = images if is_direct else {}  # as names they would seem to be shared
+    definitions = substitute_in(statement.definitions, moves) | images
+    return Statement(substitute(factors, moves), variables, definitions, substitute_in(laws, moves))
+
+
+def _own_factors(statement: Statement, name: str) -> list[Term]:
+    """Return the law of a real, or else its bounds."""
+    if name in statement.laws:
+        return [statement.laws[name]]
+    ends = zip((">=", "<="), cast(Real, statement.variables[name]))
+    return [compare(real(name), relation, constant(end)) for relation, end in ends if not is_infinite(end)]
+
+
+def _without(named: Mapping[str, T], names: Collection[str]) -> dict[str, T]:
+    return {name: value for name, value in named.items() if name not in names}
 
 
 def is_continuous(statement: Statement, expression: Term, value: Term) -> bool:
@@ -99,22 +116,16 @@ def without_masses(statement: Statement) -> Statement:
 
     One that applies only under a condition is a slice of a further real otherwise, whose density at zero is one.
     """
-    masses = [
-        factor for factor in factorize(statement.factors) if any(call.function is DIRAC for call in calls(factor))
-    ]
-    statement = (
-        dataclasses.replace(statement, factors=[f for f in factorize(statement.factors) if f not in masses])
-        if masses
-        else statement
-    )
+    factors = factorize(statement.factors)
+    if not (masses := [factor for factor in factors if any(call.function is DIRAC for call in calls(factor))]):
+        return statement
+    statement = dataclasses.replace(statement, factors=[factor for factor in factors if factor not in masses])
     for mass in masses:
         spare = _fresh(f"unobserved {len(statement.variables)}", statement)
-        path = mass.args[0] if type(mass) is Ite else TRUE
-        expression = ite(
-            path if type(mass) is not Ite or mass.args[2] is ONE else negate(path),
-            next(iter(calls(mass))).args[0],
-            real(spare),
-        )
+        expression = next(iter(calls(mass))).args[0]
+        if type(mass) is Ite:
+            path = mass.args[0] if mass.args[2] is ONE else negate(mass.args[0])
+            expression = ite(path, expression, real(spare))
         if spare in names_in(expression):
             law = UNIFORM(add([real(spare), constant(fmpq(1, 2))]), ONE)
             variables = {**statement.variables, spare: Real(fmpq(-1, 2), fmpq(1, 2))}
@@ -136,7 +147,8 @@ def _fresh(name: str, statement: Statement) -> str:
 
 def _along_definitions(statement: Statement, difference: Term) -> list[_Case] | None:
     """Return the cases that the definitions spell, in terms of the earlier ones, or None if that leads nowhere."""
-    cases, pending = list[_Case](), list[tuple[Term, Term]]([(difference, TRUE)])
+    cases: list[_Case] = []
+    pending: list[tuple[Term, Term]] = [(difference, TRUE)]
     for _ in range(_MAX_STEPS):
         if not pending:
             return cases if _is_acyclic(statement, cases) else None
@@ -149,19 +161,26 @@ def _along_definitions(statement: Statement, difference: Term) -> list[_Case] | 
                 return None
             pending += _by_operand(statement, extremes[0], parts[extremes[0]], number, guard)
         elif part := next((p for p in reversed(parts) if type(p) is Ite or name_of(p) in statement.definitions), None):
-            sides = (
-                zip((part.args[0], negate(part.args[0])), part.args[1:])
-                if part.args
-                else [(TRUE, statement.definitions[name_of(part) or ""])]
-            )
-            rest = add([constant(number), *[scale(other, c) for other, c in parts.items() if other is not part]])
-            guards = [(conjoin(factorize([guard, side])), value) for side, value in sides]
+            rest = _all_but(part, parts, number)
+            guards = [(conjoin(factorize([guard, side])), value) for side, value in _opened(statement, part)]
             pending += [(add([rest, scale(value, parts[part])]), g) for g, value in guards if g is not FALSE]
         elif not value_names(term) <= integers_of(statement.variables):
             return None
         elif parts or not number:
             cases.append(_Case("", guard, fmpq(0), ZERO))
     return None
+
+
+def _all_but(part: Term, parts: Mapping[Term, fmpq], number: fmpq) -> Term:
+    return add([constant(number), *[scale(other, c) for other, c in parts.items() if other is not part]])
+
+
+def _opened(statement: Statement, term: Term) -> list[tuple[Term, Term]]:
+    """Return the branches of an if-then-else, or the definition of a name, each after its condition."""
+    if name := name_of(term):
+        return [(TRUE, statement.definitions[name])]
+    condition, then, otherwise = term.args
+    return [(condition, then), (negate(condition), otherwise)]
 
 
 def _by_operand(statement: Statement, whole: Term, slope: fmpq, number: fmpq, guard: Term) -> list[tuple[Term, Term]]:
@@ -176,16 +195,15 @@ def _solved(statement: Statement, term: Term, guard: Term) -> _Case | None:
     parts, number = summands_of(term)
     for part, slope in reversed(parts.items()):
         if type(statement.variables.get(name := name_of(part) or "")) is Real:
-            rest = add([constant(number), *[scale(other, c) for other, c in parts.items() if other is not part]])
+            rest = _all_but(part, parts, number)
             if name not in statement.ancestors(names_in(rest)):
                 return _Case(name, guard, slope, scale(rest, -1 / slope))
     return None
 
 
 def _is_acyclic(statement: Statement, cases: Sequence[_Case]) -> bool:
-    order = graphlib.TopologicalSorter(
-        {name: statement.parents(name) for name in [*statement.definitions, *statement.laws]}
-    )
+    names = [*statement.definitions, *statement.laws]
+    order = graphlib.TopologicalSorter({name: statement.parents(name) for name in names})
     for case in cases:
         order.add(case.pivot, *names_in(case.root))
     try:
@@ -197,7 +215,8 @@ def _is_acyclic(statement: Statement, cases: Sequence[_Case]) -> bool:
 
 def _by_pieces(statement: Statement, difference: Term) -> Iterator[_Case]:
     """Yield disjoint cases in terms of the variables alone, which cover all those with a real."""
-    (difference,), taken = substitute([difference], statement.inlined()), cast(Term, FALSE)
+    (difference,) = substitute([difference], statement.inlined())
+    taken: Term = FALSE
     used = set(names_in(difference))
     for name in reversed([x for x in statement.ancestors(statement.variables) if x in used]):
         if type(statement.variables[name]) is not Real:

@@ -24,10 +24,11 @@ from fubini.model.functions import EXP, Table
 from fubini.model.laws import choices_of, location_of
 from fubini.model.numbers import binary_value, logarithm, nearest_float
 from fubini.model.ranges import wide_range
-from fubini.model.terms import Add, Box, Call, Interval, Mul, Polynomial, Term, value_arguments
+from fubini.model.terms import Add, Box, Call, Interval, Mul, Polynomial, Power, Term, value_arguments
 from fubini.model.variables import Integer, bounds_of, is_infinite
 from fubini.runtime.walk import postorder
 
+# Distances from a centre in widths, at which a density is read: 16 to each doubling, on both sides.
 _STEPS = np.concatenate([-(2.0 ** np.arange(60, -60, -1 / 16)), [0], 2.0 ** np.arange(-60, 60, 1 / 16)])
 
 
@@ -98,8 +99,12 @@ def _bulk(name: str, law: Call, box: Box, depth: float) -> Interval:
 def _reach(family: Family, parameters: tuple[fmpq, ...], depth: float) -> Interval:
     """A tail that has fallen so far holds less than its density times its distance. A count's is Chernoff's bound."""
     floats = list(map(nearest_float, parameters))
-    centre, width = (floats[0], floats[0] ** 0.5 + 1) if family is POISSON else _middle(family, parameters)
-    points = np.rint(centre + width * _STEPS) if family is POISSON else centre + width * _STEPS
+    if family is POISSON:
+        centre, width = floats[0], floats[0] ** 0.5 + 1
+        points = np.rint(centre + width * _STEPS)
+    else:
+        centre, width = _middle(family, parameters)
+        points = centre + width * _STEPS
     with np.errstate(all="ignore"):
         logs = family.logs(points, *floats) + np.log(np.maximum(abs(points - centre), width))
     inside = np.flatnonzero(logs > -depth)
@@ -113,6 +118,7 @@ def _middle(family: Family, parameters: tuple[fmpq, ...]) -> tuple[float, float]
 
 
 def _short(value: float, width: float, rounding: Callable[[float], int]) -> fmpq:
+    """Round an end to few digits, by at most a sixteenth of a width."""
     unit = 1.0 if value == int(value) else 2.0 ** math.floor(math.log2(width / 16))
     return rounding(value / unit) * binary_value(unit)
 
@@ -127,8 +133,14 @@ def _log_peak(weight: Term, box: Box) -> float:
             peaks[term] = _log_peak_of_call(term, box)
         else:
             parts = [peaks[arg] for arg in value_arguments(term)]
-            spread = math.log(len(parts)) * (type(term) is Add)
-            peaks[term] = sum(parts) if type(term) is Mul else max(parts) * getattr(term, "exponent", 1) + spread
+            if type(term) is Mul:
+                peaks[term] = sum(parts)
+            elif type(term) is Add:
+                peaks[term] = max(parts) + math.log(len(parts))
+            elif type(term) is Power:
+                peaks[term] = parts[0] * term.exponent
+            else:
+                peaks[term] = max(parts)
     return max(peaks[weight], -1e6)
 
 

@@ -25,7 +25,7 @@ def halfway(formula: Term, integers: Container[str]) -> Term:
     if type(leaf) is not Atom or not all(name in integers for name, _ in leaf.form):
         return formula
     at_most, below = (atom(leaf.form, "<=", end) for end in (leaf.bound.floor() + _HALF, leaf.bound.ceil() - _HALF))
-    moved = at_most if leaf.relation == "<=" else below if leaf.relation == "<" else conjoin([at_most, negate(below)])
+    moved = {"<=": at_most, "<": below}.get(leaf.relation) or conjoin([at_most, negate(below)])
     return moved if holds else negate(moved)
 
 
@@ -66,17 +66,12 @@ def common_step(numbers: Iterable[fmpq]) -> fmpq:
 def step_of(term: Term, model: Specification) -> fmpq | None:
     """As `spacing`, for an expression of a model that may name its definitions."""
     steps: dict[str, fmpq | None] = {}
-    for name in postorder(
-        value_names(term), lambda x: value_names(model.definitions[x]) if x in model.definitions else ()
-    ):
-        is_integer = type(model.variables.get(name)) is Integer
-        steps[name] = (
-            _spacing(model.definitions[name], steps.get)
-            if name in model.definitions
-            else fmpq(1)
-            if is_integer
-            else None
-        )
+    definitions = model.definitions
+    for name in postorder(value_names(term), lambda x: value_names(definitions[x]) if x in definitions else ()):
+        if name in definitions:
+            steps[name] = _spacing(definitions[name], steps.get)
+        elif type(model.variables.get(name)) is Integer:
+            steps[name] = fmpq(1)
     return _spacing(term, steps.get)
 
 

@@ -44,12 +44,12 @@ class Shape:
         """Return the contents of a `.vtree` file."""
         numbers = {leaf: number for number, leaf in enumerate(self.leaves(), 1)}
         ids = {node: index for index, node in enumerate(self.nodes())}
-        lines = [
-            f"L {index} {numbers[node.leaf]}"
-            if node.leaf
-            else f"I {index} {ids[node.children[0]]} {ids[node.children[1]]}"
-            for node, index in ids.items()
-        ]
+        lines = []
+        for node, index in ids.items():
+            if node.leaf:
+                lines.append(f"L {index} {numbers[node.leaf]}")
+            else:
+                lines.append(f"I {index} {ids[node.children[0]]} {ids[node.children[1]]}")
         return "\n".join([f"vtree {len(lines)}", *lines, ""])
 
 
