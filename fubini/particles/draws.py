@@ -10,10 +10,11 @@ from fubini.model.numbers import Array, Random
 from fubini.particles.estimator import Estimator
 from fubini.particles.moves import move
 from fubini.particles.sampler import Batch, Sampler
+from fubini.particles.tallies import normalised
 from fubini.runtime.budget import begin
 
 _SHARE = 0.25  # of a batch's effective particles are taken, so that few are taken twice
-_LEAST = 64
+_LEAST = 64  # particles that are taken from a batch, however uneven it is
 _SWEEPS = 3  # of moves
 _MAX_EMPTY = 50  # batches in a row
 
@@ -29,7 +30,8 @@ def draw(estimator: Estimator, count: int, generator: Random) -> dict[str, Array
         kept = in_support(problem, columns, np.ones(points.shape[1], bool)).nonzero()[0]
         for name, column in samples.items():
             column[done : done + len(kept)] = columns[name][kept]
-        done, empty = done + len(kept), (empty + 1) * (not len(kept))
+        done += len(kept)
+        empty = 0 if len(kept) else empty + 1
         if empty > _MAX_EMPTY:
             raise MassError("the mass lies in a region too thin for samples to stay inside it as floats")
         if done == count:
@@ -40,8 +42,7 @@ def draw(estimator: Estimator, count: int, generator: Random) -> dict[str, Array
 def _chosen(sampler: Sampler, batch: Batch, most: int, generator: Random) -> Array:
     """Return some particles by their weights, moved apart. Each replicate counts alike."""
     with np.errstate(all="ignore"):
-        weights = np.exp(batch.logs - batch.logs.max(axis=1, keepdims=True))
-        weights = np.nan_to_num(weights / weights.sum(axis=1, keepdims=True)).ravel()
+        weights = np.nan_to_num(normalised(batch.logs)).ravel()
         if not weights.any():
             return batch.points[:, :0]
         weights /= weights.sum()

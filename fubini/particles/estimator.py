@@ -12,7 +12,7 @@ from flint import fmpq
 
 from fubini.compiler.prepare.problem import Problem
 from fubini.errors import BudgetError
-from fubini.integration.functions.balls import Ball, Number
+from fubini.integration.functions.balls import Number
 from fubini.model.numbers import Array
 from fubini.model.terms import Term
 from fubini.particles.cube import Cube
@@ -59,7 +59,9 @@ class Goal(NamedTuple):
     def shortfall(self, guess: Guess, size: float, unit: float) -> float:
         """Return how many times too large an error is: against the `size` of the answer, or its natural `unit`."""
         allowed = self.tolerance * size if self.tolerance else self.error * unit
-        return guess.error / allowed if allowed else math.inf if guess.error else 0
+        if allowed:
+            return guess.error / allowed
+        return math.inf if guess.error else 0
 
 
 class Estimator:
@@ -111,9 +113,8 @@ class Estimator:
         """Tell whether to stop after so much work. Raise `BudgetError` if the goal is out of reach."""
         seconds, is_mean = batches * self._seconds(probe), probe.routine is not None
         patience = _SECONDS * goal.effort
-        if (
-            shortfall > _FAR_SHORT and not probe.shares_moves
-        ):  # the total of a long model will stay rough, but its means need not
+        # The total of a long model will stay rough, but its means need not.
+        if shortfall > _FAR_SHORT and not probe.shares_moves:
             patience *= _PATIENCE if is_mean else 1 / 2
         if shortfall <= 1 or (not goal.tolerance and shortfall < math.inf and seconds * _GROWTH > patience):
             return True
@@ -148,7 +149,7 @@ class Estimator:
         if not tally.particles:
             return fmpq(0)
         exponent, rest = divmod(tally.top + self.sampler.target.log_scale, math.log(2))
-        return as_number(tally.total(), int(exponent)) * as_number(Guess(math.exp(rest), 0))
+        return tally.total().ball(int(exponent)) * Guess(math.exp(rest), 0).ball()
 
     def mean(self, term: Term, goal: Goal, may_be_rare: bool = True) -> Number | None:
         """Return the mean of a restated term, or None if it is so seldom other than zero that this is not the way."""
@@ -162,7 +163,7 @@ class Estimator:
             self._moved += len(rows)
             probe = probe._replace(shares_moves=self._moved > max(len(self.sampler.target.names) / 2, _OWN_MOVES))
         tally = self._tally(probe, goal, is_rare)
-        return None if is_rare(tally) else as_number(tally.mean())
+        return None if is_rare(tally) else tally.mean().ball()
 
     def seconds(self, term: Term | None, goal: Goal) -> float:
         """Return the predicted time of `mean` or `total`, from one batch."""
@@ -196,8 +197,3 @@ def _shortfall(tally: Tally, probe: Probe, goal: Goal) -> float:
     mean = tally.mean()
     size = abs(mean.value) if abs(mean.value) > mean.error else tally.size
     return goal.shortfall(mean, size, 1 if probe.is_formula else tally.size)
-
-
-def as_number(guess: Guess, exponent: int = 0) -> Number:
-    """Return a guess times a power of two."""
-    return Ball.around(guess.value, guess.error, exponent)

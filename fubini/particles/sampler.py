@@ -249,4 +249,5 @@ def _elite(draws: Draws) -> Array | None:
             break
         logs = 0.7 * logs
     weights: Array = np.exp(logs - logs.max())
-    return weights / weights.sum()  # type: ignore[no-any-return]
+    weights /= weights.sum()
+    return weights

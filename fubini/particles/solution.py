@@ -15,7 +15,7 @@ from fubini.model.terms import Term
 from fubini.particles.draws import draw
 from fubini.particles.estimator import Estimator, Goal
 from fubini.particles.strata import BlindError, Strata, integral, share
-from fubini.particles.tallies import Guess, readings
+from fubini.particles.tallies import Guess, normalised, readings
 from fubini.runtime.workers import Spread
 
 _ERRORS = 0.006, 0.005, 0.004  # of a probability, that are aimed at under a `max_width` of 1, 2, and 3 or more
@@ -84,8 +84,7 @@ class Sampled(WithParticles):
         for part, portion in self._parts():
             batches = readings(part.sampler, part.probe(self.problem.restate(term)), range(_SKETCH_BATCHES))
             values, logs = (np.concatenate(arrays, axis=1) for arrays in zip(*batches))
-            weights = np.exp(logs - logs.max(axis=1, keepdims=True).clip(-1e300))
-            weights /= weights.sum(axis=1, keepdims=True).clip(1)
+            weights = normalised(logs)
             found.append([values[weights > 0], weights[weights > 0] * portion / weights.sum()])
         values, weights = np.concatenate(found, axis=1)
         return values[order := values.argsort()], weights[order]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fubini.integration.functions.balls import Ball, Number
 from fubini.model.numbers import Array
 from fubini.particles.moves import move, region, work_of
 from fubini.particles.routines import Routine
@@ -27,6 +28,10 @@ class Guess(NamedTuple):
 
     value: float
     error: float
+
+    def ball(self, exponent: int = 0) -> Number:
+        """Return the guess times a power of two."""
+        return Ball.around(self.value, self.error, exponent)
 
 
 class Tally(NamedTuple):
@@ -46,14 +51,13 @@ class Tally(NamedTuple):
         top = max(float(batch.logs.max()), -1e300)
         weights = np.exp(batch.logs - top)
         if not readings:
-            return cls(
-                top, np.tile(weights.sum(axis=1), (4, 1)), np.full(2, np.vdot(weights, weights)), weights.shape[1]
-            )
+            sums, squares = np.tile(weights.sum(axis=1), (4, 1)), np.full(2, np.vdot(weights, weights))
+            return cls(top, sums, squares, weights.shape[1])
         parts = np.where(weights > 0, weights * np.mean(readings, axis=0), 0)
         hits = weights * (parts != 0)
-        sizes = (
-            np.where(weights > 0, weights * np.mean(np.abs(readings), axis=0), 0) if len(readings) > 1 else abs(parts)
-        )
+        sizes = abs(parts)
+        if len(readings) > 1:
+            sizes = np.where(weights > 0, weights * np.mean(np.abs(readings), axis=0), 0)
         sums = np.array([each.sum(axis=1) for each in (weights, parts, sizes, hits)])
         return cls(top, sums, np.array([(weights**2).sum(), (hits**2).sum()]), weights.shape[1])
 
@@ -88,7 +92,8 @@ class Tally(NamedTuple):
         """Return the weighted mean of the function."""
         if not self.sums[0].all():
             return Guess(0, math.inf)
-        (value, error), logs = across(estimates := self.sums[1] / self.sums[0]), np.log(self.sums[0])
+        estimates, logs = self.sums[1] / self.sums[0], np.log(self.sums[0])
+        value, error = across(estimates)
         error += abs((estimates - value) @ (logs - logs.mean())) / REPLICATES / max(logs.std() / _MAX_UNEVENNESS, 1)
         return Guess(value, max(error, _UNSEEN * self.size / self.hits) if self.hits else math.inf)
 
@@ -113,11 +118,9 @@ class Probe(NamedTuple):
 
     def moving(self, sampler: Sampler) -> list[int]:
         """Return the variables to move before the function is read. Resampled particles share many of their values."""
-        return (
-            region(sampler.target, self.routine.rows)
-            if self.routine and sampler.resamples and not self.shares_moves
-            else []
-        )
+        if self.routine and sampler.resamples and not self.shares_moves:
+            return region(sampler.target, self.routine.rows)
+        return []
 
     def work(self, sampler: Sampler) -> float:
         """Return about how many passes over a batch it takes to read it, once it is drawn and mixed."""
@@ -151,15 +154,22 @@ def readings(sampler: Sampler, probe: Probe, numbers: range) -> list[tuple[Array
     return [(np.concatenate(values, axis=1), np.tile(logs, len(values))) for values, logs in found]
 
 
+def normalised(logs: Array) -> Array:
+    """Return the weights that have some logarithms, scaled so that each replicate's sum to one, unless all are zero."""
+    weights: Array = np.exp(logs - logs.max(axis=1, keepdims=True).clip(-1e300))
+    weights /= weights.sum(axis=1, keepdims=True).clip(1)
+    return weights
+
+
 def quantiles(parts: Sequence[tuple[Array, Array]], shares: Array, bounds: tuple[float, float]) -> list[Guess]:
     """Return some quantiles of weighted values. An error also spans the quantiles that are a particle or so away."""
     values, logs = (np.concatenate(arrays, axis=1) for arrays in zip(*parts))
     if not np.isfinite(logs.max(axis=1)).all():
         return [Guess(0, math.inf)] * len(shares)
     rows = []
-    for row, weights in zip(values, np.exp(logs - logs.max(axis=1, keepdims=True))):
+    for row, weights in zip(values, normalised(logs)):
         order = np.flatnonzero(weights)[row[weights > 0].argsort()]
-        weights = weights[order] / weights.sum()
+        weights = weights[order]
         wanted = shares + np.array([[-1], [0], [1]]) * (weights @ weights)
         ranks = np.where(wanted <= 0, 0, weights.cumsum().searchsorted(wanted) + 1)
         rows.append(np.concatenate([bounds[:1], row[order], bounds[1:]])[ranks])

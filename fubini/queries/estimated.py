@@ -19,7 +19,7 @@ from fubini.model.comparisons import compare
 from fubini.model.numbers import Array, binary_value, nearest_float, rational
 from fubini.model.ranges import wide_range
 from fubini.model.terms import Term, shared
-from fubini.particles.estimator import Goal, as_number
+from fubini.particles.estimator import Goal
 from fubini.particles.solution import WithParticles
 from fubini.particles.strata import BlindError
 from fubini.queries.answers import Answer, Answers, Estimate, probability
@@ -108,7 +108,7 @@ class EstimatedMarginal(Marginal):
                 return Estimate(self._fitted.quantile(p), math.inf, "recoin")
             if numbers.ndim:
                 return np.array([guess.value for guess in guesses]).reshape(numbers.shape)
-            found = Finding(as_number(guesses[0]), "sampling")
+            found = Finding(guesses[0].ball(), "sampling")
             found = checked(Ball.around(self._fitted.quantile(p)), found) if self._fitted else found
             return self._answers.found(found, "the quantile")
 
