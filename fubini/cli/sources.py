@@ -92,18 +92,16 @@ def _refuse_contradictions(circuit: Circuit, arguments: Namespace, bounds: Bound
     if arguments.exact and not circuit.exact:
         option, fact = "--exact", "was compiled without it"
     elif arguments.tolerance and not circuit.exact and arguments.tolerance < (circuit.tolerance or math.inf):
-        option, fact = (
-            "--tolerance",
-            f"has the tolerance {circuit.tolerance:g}" if circuit.tolerance else "promises none",
-        )
+        option = "--tolerance"
+        fact = f"has the tolerance {circuit.tolerance:g}" if circuit.tolerance else "promises none"
     elif arguments.over is not None and set(arguments.over) != set(over):
         option, fact = "--over", f"integrates over {excerpt(', '.join(over)) or 'no real'}"
     elif differing := [name for name in bounds if bounds[name] != model.bounds.get(name)]:
         option, fact = "--bounds", f"has {_bounds_of(model, differing[0])}"
-    elif width is not None and (
-        (circuit.width or 0) > width if circuit.method == "exact" else circuit.max_width != width
-    ):
-        option, fact = "--max-width", f"has width {circuit.width if circuit.method == 'exact' else circuit.max_width}"
+    elif width is not None and circuit.method == "exact" and (circuit.width or 0) > width:
+        option, fact = "--max-width", f"has width {circuit.width}"
+    elif width is not None and circuit.method != "exact" and circuit.max_width != width:
+        option, fact = "--max-width", f"has width {circuit.max_width}"
     elif arguments.literals is not None and (not report or report.literals != arguments.literals):
         option, fact = "--literals", f"has {report.literals} for each cut" if report else "has no cuts"
     else:

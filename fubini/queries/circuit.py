@@ -1,12 +1,9 @@
 """The compiled circuit, and the queries that it answers."""
 
 import contextlib
-import itertools
-import math
 import numbers
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -16,30 +13,28 @@ from fubini import plots
 from fubini.circuits.dot import to_dot
 from fubini.circuits.nodes import Node
 from fubini.circuits.statistics import Statistics, statistics
-from fubini.compiler.prepare.equations import equalities
 from fubini.compiler.prepare.statement import is_plain
-from fubini.compiler.prepare.whole import is_whole, step_of
+from fubini.compiler.prepare.whole import step_of
 from fubini.errors import FubiniError, MassError, ModelError
 from fubini.formats.model import Model
 from fubini.inference.solution import UNCHECKED, Finding, Solution, root_of
 from fubini.integration.functions import centre
 from fubini.integration.functions.balls import quotient
-from fubini.model.arithmetic import constant, multiply, power, real
 from fubini.model.cases import Category
 from fubini.model.logic import conjoin
 from fubini.model.numbers import Array, binary_value, logarithm
-from fubini.model.terms import TRUE, Atom, Term
+from fubini.model.terms import TRUE, Term
 from fubini.particles.solution import WithParticles
 from fubini.plots.figures import Axes
 from fubini.queries import samples
 from fubini.queries.answers import Answer, Answers, Estimate, positive, probability
 from fubini.queries.estimated import EstimatedMarginal
-from fubini.queries.evidence import conditioned, observations
+from fubini.queries.evidence import conditioned, observations, positive_mass
 from fubini.queries.frequencies import frequencies
 from fubini.queries.marginals import Marginal
+from fubini.queries.moments import monomials
 from fubini.recoin import Report
 from fubini.runtime.blocks import Lock
-from fubini.runtime.budget import reserve, tick
 from fubini.runtime.files import FilePath
 from fubini.runtime.settings import Settings, whole_number
 from fubini.storage import file as storage
@@ -47,7 +42,7 @@ from fubini.storage import file as storage
 if TYPE_CHECKING:
     from fubini.compiler.sdd.support import SupportSdd
 
-_MAX_MOMENTS = 1_000_000
+_FEW_QUERIES = 4  # that are each compiled with their evidence. For more, it pays to compile the evidence once
 
 
 class Circuit:
@@ -149,17 +144,15 @@ class Circuit:
             raise FubiniError("probabilities takes a list of queries; for a single one, use probability")
         with self._call():
             formulas = [self.model.formula(query) for query in queries]
-            positive(self._summary.total.number)
+            solution = self._distribution()
             if given is None:
-                shares = self._solution.shares(formulas)
-            elif self.method != "exact" or self._summary.options.is_loose or len(formulas) > 4:
+                shares = solution.shares(formulas)
+            elif self.method != "exact" or self._summary.options.is_loose or len(formulas) > _FEW_QUERIES:
                 return self.condition(given).probabilities(formulas)
             else:
                 evidence = self.model.formula(given)
-                whole = positive(
-                    self._solution.masses([evidence])[0].number, "the evidence", _advice_on(evidence, self.model)
-                )
-                masses = self._solution.masses([conjoin((evidence, formula)) for formula in formulas])
+                whole = positive_mass(solution.masses([evidence])[0].number, evidence, self.model)
+                masses = solution.masses([conjoin((evidence, formula)) for formula in formulas])
                 shares = [Finding(quotient(mass, whole), method) for mass, method in masses]
             return list(map(self._probability, shares))
 
@@ -172,18 +165,19 @@ class Circuit:
             MassError: If the evidence has probability zero, or the values have density zero.
         """
         with self._call():
-            formula, observed = (
-                TRUE if evidence is None else self.model.formula(evidence),
-                observations(self.model, values),
-            )
-            positive(self._summary.total.number)
-            solution = conditioned(self._solution, formula, observed)
+            formula = TRUE if evidence is None else self.model.formula(evidence)
+            observed = observations(self.model, values)
+            solution = conditioned(self._distribution(), formula, observed)
             total = solution.total()
-            positive(total.number, "the evidence", _advice_on(formula, self.model))
+            positive_mass(total.number, formula, self.model)
             return Circuit.of(solution, total, self._settings)
 
-    def _given(self, evidence: Any) -> "Circuit":
-        return self if evidence is None else self.condition(evidence)
+    def _distribution(self, given: Any = None) -> Solution:
+        """Return the solution under any evidence, if it has a positive mass to divide by."""
+        if given is not None:
+            return self.condition(given)._solution
+        positive(self._summary.total.number)
+        return self._solution
 
     def marginal(self, expression: Any, given: Any = None) -> Any:
         """Return the distribution of a variable or of a piecewise-linear expression.
@@ -191,15 +185,14 @@ class Circuit:
         That is a `Marginal`, or for an integer or a category a dict of probabilities. A formula gives its probability.
         """
         with self._call():
-            value, name = self.model.value(expression), expression if isinstance(expression, str) else str(expression)
+            value, name = self.model.value(expression), str(expression)
             if isinstance(expression, numbers.Number):
                 raise ModelError(f"expected a variable or an expression, not {expression!r:.60}")
             if given is not None:
                 return self.condition(given).marginal(expression)
             if isinstance(value, Term) and value.is_formula:
                 return self.probability(value)
-            positive(self._summary.total.number)
-            if (shares := frequencies(self._solution, value)) is not None:
+            if (shares := frequencies(self._distribution(), value)) is not None:
                 return {key: self._frequency(share) for key, share in shares.items()}
             if (term := cast(Term, value)).degree > 1:
                 raise ModelError(
@@ -224,8 +217,7 @@ class Circuit:
         """Return the expected value of anything that could be a weight."""
         with self._call():
             term = self.model.expression(expression)
-            positive(self._summary.total.number)
-            return self._answers.found(self._given(given)._solution.means([term])[0], "the expectation")
+            return self._answers.found(self._distribution(given).means([term])[0], "the expectation")
 
     def _numeric(self, source: Any, use: str) -> Term:
         if not isinstance(source, str):
@@ -239,15 +231,10 @@ class Circuit:
         """Return the expected value of every monomial of some reals up to a total degree, by its exponents."""
         names = list(variables) if isinstance(variables, Iterable) and not isinstance(variables, str) else [variables]
         degree = whole_number("degree", degree, 0)
-        if math.comb(len(names) + degree, len(names)) > _MAX_MOMENTS:
-            raise FubiniError(f"the table of moments would have more than {_MAX_MOMENTS:,} entries")
         with self._call():
-            terms = [self._numeric(name, "moments") for name in names]
-            positive(self._summary.total.number)
-            reserve(8 * len(names) * math.comb(len(names) + degree, len(names)))
-            table = list(_exponents(len(names), degree))
-            monomials = [_monomial(terms, exponents) for exponents in table]
-            answers = [self._answers.found(mean, "a moment") for mean in self._solution.means(monomials)]
+            table = monomials([self._numeric(name, "moments") for name in names], degree)
+            means = self._distribution().means(list(table.values()))
+            answers = [self._answers.found(mean, "a moment") for mean in means]
             answers[0] = self._answers.number(fmpq(1), "a moment")
             return dict(zip(table, answers))
 
@@ -260,8 +247,7 @@ class Circuit:
             MassError: If negative mass is met, or over a thousandth of the mass is in regions too thin for floats.
         """
         with self._call():
-            positive(self._summary.total.number)
-            return samples.sample(self._given(given)._solution, whole_number("n", n, 0), seed)
+            return samples.sample(self._distribution(given), whole_number("n", n, 0), seed)
 
     def save(self, path: FilePath) -> None:
         """Write the circuit, with its model and its integrated values. A failure leaves any old file whole."""
@@ -271,17 +257,16 @@ class Circuit:
     def plot(self, x: str, y: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw a marginal, or the joint density of two reals, and return the axes. It needs the extra `plot`."""
         with self._call():
-            if y is None and (isinstance(self.model.value(x), Category) or self._numeric(x, "pictures")):
-                marginal = self.marginal(x)
-                return (
-                    plots.plot_frequencies(x, marginal, ax)
-                    if isinstance(marginal, dict)
-                    else Marginal.plot(marginal, ax)
-                )
+            if y is None:
+                if not isinstance(self.model.value(x), Category):
+                    self._numeric(x, "pictures")
+                if isinstance(marginal := self.marginal(x), dict):
+                    return plots.plot_frequencies(x, marginal, ax)
+                return Marginal.plot(marginal, ax)
             for name in (x, y):
                 if step_of(self._numeric(name, "pictures"), self.model) is not None:
                     raise ModelError(f"{name!r} is discrete, so it has no joint density: plot it alone")
-            return plots.plot_joint(self, x, cast(str, y), ax)
+            return plots.plot_joint(self, x, y, ax)
 
     def to_dot(self) -> str:
         """Return the circuit's graph in Graphviz's DOT language."""
@@ -303,26 +288,3 @@ class Circuit:
         mass = centre(self._summary.total.number)
         size = f"log_wmi={logarithm(mass):.6g}" if mass >= 0 else "negative mass"
         return f"<Circuit method={self.method!r} width={self.width} {size}{' exact' * self.exact}>"
-
-
-def _advice_on(evidence: Term, model: Model) -> str:
-    """Return the way to say what an equality in some evidence was meant to say."""
-    for equality in equalities(evidence):
-        if type(equality) is Atom and len(equality.form) == 1 and not is_whole(real(equality.form[0][0]), model):
-            value = f"{{{equality.form[0][0].partition('#')[0]!r}: {constant(equality.bound)}}}"
-            return f". To observe a value, use condition(values={value}), or give a narrow interval around it"
-    return ""
-
-
-def _exponents(reals: int, degree: int) -> Iterator[tuple[int, ...]]:
-    """Yield the exponents of every monomial up to a total degree, by degree, with the first real's falling."""
-    for total in range(degree + 1 if reals else 1):
-        for pick in itertools.combinations_with_replacement(range(reals), total):
-            tick()
-            counts = Counter(pick)
-            yield tuple([counts[axis] for axis in range(reals)])
-
-
-def _monomial(terms: Sequence[Term], exponents: Sequence[int]) -> Term:
-    tick()
-    return multiply([power(term, k) for term, k in zip(terms, exponents) if k])

@@ -1,4 +1,4 @@
-"""Observed values, from the words of a user to the solution that is conditioned on them."""
+"""Evidence and observed values, from the words of a user to the solution that is conditioned on them."""
 
 from collections.abc import Mapping
 from typing import Any, cast
@@ -6,20 +6,22 @@ from typing import Any, cast
 import numpy as np
 from flint import fmpq
 
+from fubini.compiler.prepare.equations import equalities
 from fubini.compiler.prepare.extremes import name_of
 from fubini.compiler.prepare.observations import is_continuous, observing
-from fubini.compiler.prepare.whole import step_of
+from fubini.compiler.prepare.whole import is_whole, step_of
 from fubini.errors import FubiniError, MassError, ModelError
 from fubini.formats.model import Model
 from fubini.formats.places import excerpt
 from fubini.inference.solution import Solution
 from fubini.integration.functions.balls import Number, centre, radius
-from fubini.model.arithmetic import as_number, constant
+from fubini.model.arithmetic import as_number, constant, real
 from fubini.model.cases import Category
 from fubini.model.comparisons import compare
 from fubini.model.logic import conjoin, truth
 from fubini.model.numbers import rational
-from fubini.model.terms import FALSE, TRUE, Boolean, Term, shared
+from fubini.model.terms import FALSE, TRUE, Atom, Boolean, Term, shared
+from fubini.queries.answers import positive
 
 
 def observations(model: Model, values: Mapping[str, Any] | None) -> dict[Term, Term]:
@@ -56,9 +58,8 @@ def conditioned(solution: Solution, evidence: Term, values: Mapping[Term, Term])
         if observed.get(name, value) is not value:
             raise MassError(f"the evidence has probability zero: {name!r} was observed with another value")
         is_free = name in model.variables and (model.over is None or name in model.over or name not in model.reals)
-        if term.is_formula or (
-            is_free and not slices and (name not in model.integers or cast(fmpq, as_number(value)).q == 1)
-        ):
+        is_in_domain = name not in model.integers or cast(fmpq, as_number(value)).q == 1
+        if term.is_formula or (is_free and is_in_domain and not slices):
             direct[term] = value
         elif step_of(term, model) is not None:
             evidence = conjoin([evidence, compare(term, "==", value)])
@@ -67,6 +68,20 @@ def conditioned(solution: Solution, evidence: Term, values: Mapping[Term, Term])
     if direct or evidence is not TRUE or not others:
         solution = solution.condition(evidence, direct)
     return _sliced(solution, dict(others)) if others else solution
+
+
+def positive_mass(mass: Number, evidence: Term, model: Model) -> Number:
+    """Return the mass of some evidence, if anything can be conditioned on it."""
+    return positive(mass, "the evidence", _advice_on(evidence, model))
+
+
+def _advice_on(evidence: Term, model: Model) -> str:
+    """Return the way to say what an equality in some evidence was meant to say."""
+    for equality in equalities(evidence):
+        if type(equality) is Atom and len(equality.form) == 1 and not is_whole(real(equality.form[0][0]), model):
+            value = f"{{{equality.form[0][0].partition('#')[0]!r}: {constant(equality.bound)}}}"
+            return f". To observe a value, use condition(values={value}), or give a narrow interval around it"
+    return ""
 
 
 def _sliced(solution: Solution, values: dict[Term, Term]) -> Solution:

@@ -70,11 +70,11 @@ def _sampled(task: Task, problem: Problem, spread: Spread) -> Sampled:
 
 def _planned(task: Task, statement: Statement, like: Engine | None, spread: Spread) -> Solution | None:
     """Return the solution with a circuit for each kind of query, unless particles may and should take over."""
-    options, again = task.options, functools.partial(solve, spread=spread)
+    options = task.options
+    again = functools.partial(solve, spread=spread)
     check_rational(options, [*statement.factors, *statement.laws.values()])
-    planner = Planner(
-        statement, options.target, spread, math.inf if options.max_width is None else options.max_width, like
-    )
+    max_width = math.inf if options.max_width is None else options.max_width
+    planner = Planner(statement, options.target, spread, max_width, like)
     if options.exact or (options.max_width is None and not options.is_loose):
         return Planned(task, planner, again) if planner.hosts.begin() else None
     sampled = Sampled(task, task.problem(), again, spread)

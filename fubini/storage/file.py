@@ -51,12 +51,9 @@ class Summary(NamedTuple):
 
 def summarise(solution: Solution, total: Finding) -> Summary:
     """Return the summary of a circuit whose integral is known."""
-    return Summary(
-        total,
-        solution.engine and real_width(solution.engine.root, solution.engine.problem.integers),
-        solution.method,
-        solution.task.options,
-    )
+    engine = solution.engine
+    width = real_width(engine.root, engine.problem.integers) if engine else None
+    return Summary(total, width, solution.method, solution.task.options)
 
 
 def is_circuit(path: FilePath) -> bool:
@@ -72,7 +69,11 @@ def save(path: FilePath, summary: Summary, solution: Solution) -> None:
     """Write a circuit."""
     begin("saving")
     is_planned = isinstance(solution.exact if isinstance(solution, Fallback) else solution, Planned)
-    table, engine, (total, method) = TermTable(), None if is_planned else solution.engine, summary.total
+    engine = None if is_planned else solution.engine
+    table, recoin = TermTable(), None
+    if isinstance(solution, Approximation):
+        recoin = encode_fit(solution.fit, solution.engine.levels.parameters)
+    total, method = summary.total
     head = {"total": encode_value(total), "total_method": method, "options": summary.options._asdict()}
     rows, members = encoding.encode_nodes(engine.root, table) if engine else (None, [])
     sections = {
@@ -81,9 +82,7 @@ def save(path: FilePath, summary: Summary, solution: Solution) -> None:
         "problem": engine and _encode_problem(engine, table),
         "nodes": rows,
         "values": engine and _encode_values(engine, members),
-        "recoin": encode_fit(solution.fit, solution.engine.levels.parameters)
-        if isinstance(solution, Approximation)
-        else None,
+        "recoin": recoin,
         "terms": table.rows,
     }
     # The values of a large circuit weigh as much as the circuit, so no copy of them outlives its use.
