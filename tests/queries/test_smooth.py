@@ -194,3 +194,11 @@ def test_a_gaussian_tree_in_a_box(seed, origin, floor):
     tabulated = solve("\n".join([*lines, f"observe(logistic(x0, 1e9), {origin})"]))
     expected = tabulated.log_wmi() + math.log(4e9)
     assert solve("\n".join(lines)).log_wmi() == pytest.approx(expected, abs=3e-9)
+
+
+@pytest.mark.parametrize("slope", ["1e-5", "1e-14", "1e-30", "1e-150", "1e-175", "1e-400"])
+def test_two_reals_that_are_all_but_independent(slope):
+    """To first order, a correlation r adds r times the product of the two densities."""
+    circuit = solve(f"x = normal(0.3, 1)\ny = normal({slope} * (x - 0.3) + 0.7, 1)")
+    expected = stats.norm.cdf(0.3) * stats.norm.cdf(0.7) + float(slope) * stats.norm.pdf(0.3) * stats.norm.pdf(0.7)
+    assert circuit.probability("x > 0 and y > 0") == nine(expected)

@@ -138,7 +138,7 @@ class _Structure:
         return settled([*substitute(factors, self.images), *self.added], self.variables, {}, cut=cut)
 
     def _survey(self, naming: Naming, factors: Sequence[tuple[str | None, Term]], focus: Sequence[Term]) -> None:
-        for owner, factor in [*factors, *[(_FOCUS, term) for term in focus]]:
+        for owner, factor in [*factors, *[(_FOCUS, term) for term in factorize(focus)]]:
             reals = [name for name in variables(factor)[0] if name not in self.integers]
             for name in reals:
                 self._readers[name].add((owner, factor))
@@ -210,8 +210,10 @@ class _Structure:
 
     def _rank(self, term: Term) -> int:
         names = list(own_reals(term))
-        if len(names) != 1 or not self._is_swappable(names[0], ()):
+        if len(names) != 1 or not self._is_private(names[0], ()) or names[0] in self._linked:
             return 1
+        if names[0] in self._focused:  # it is integrated last, so the sum must reach it last
+            return 4
         kinds = self._kinds[names[0]]
         return 0 if kinds and kinds <= {NORMAL, EXP} else 2 if any(kind and kind.is_smooth for kind in kinds) else 3  # type: ignore[attr-defined]
 

@@ -11,6 +11,7 @@ from fubini.model.terms import Polynomial
 
 _ZERO = fmpq(0)
 _MAX_BITS, _KEPT_BITS = 700, 256  # of a coefficient, which a chain would lengthen at every step
+_UNFELT = 1200  # bits, of the square of a slope in deviations: no real whose variance is a float can feel that
 _CANCELLED = 200  # bits, whose loss in a sum shows that it is zero but for that rounding
 
 Quadratic: TypeAlias = dict[tuple[str, ...], fmpq]
@@ -115,7 +116,9 @@ def completed(curvature: fmpq, slope: Affine, rest: Quadratic) -> tuple[Affine, 
     They are m = -b / (2 c), s = 1 / sqrt(-2 c), and r = rest - b**2 / (4 c).
     """
     deviation = math.sqrt(float(-1 / (2 * curvature)))
-    return slope.scaled(-1 / (2 * curvature)), deviation, summed(rest, product(slope, slope, -1 / (4 * curvature)))
+    form, offset = slope.scaled(-1 / (2 * curvature))
+    mean = Affine(tuple([(name, a) for name, a in form if magnitude(a * a * curvature) > -_UNFELT]), offset)
+    return mean, deviation, summed(rest, product(slope, slope, -1 / (4 * curvature)))
 
 
 def substituted(quadratic: Quadratic, name: str, image: Affine) -> Quadratic:

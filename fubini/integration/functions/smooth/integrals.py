@@ -39,6 +39,7 @@ from fubini.model.variables import is_infinite
 
 _ARGUMENT = "\0"  # of a shape that is being tabulated. The reals of nested integrals add their depth to it
 _MAX_DEPTH = 3  # of quadratures within each other, where a tabulation counts as one. Each takes some hundred nodes
+_MAX_CONTRAST = 1e10  # of two widths, which leaves the narrower 22 of the 32 digits of a place
 _CACHED = 2**12
 
 
@@ -88,7 +89,7 @@ class Integrator:
         if (bounds := limited(outside.bounds, [high.plus(low, -1) for low in lowers for high in uppers])) is None:
             return None
         depth, inner = 1 + max([factor.depth for factor in powers], default=0), _unused_name(powers)
-        pivot = max(powers, key=lambda factor: factor.cost, default=None)
+        pivot = _pivot(powers, name)
         pivot_argument = next(x for x in (pivot.arguments if pivot else limits) if x.slope(name))
         image = pivot_argument.plus(Affine.variable(inner), -1).root(name)
         powers, limits = factors.substituted(powers, name, image), [x.substituted(name, image) for x in limits]
@@ -172,6 +173,15 @@ class Integrator:
 def is_one_form(arguments: Iterable[Affine]) -> bool:
     """Tell whether the linear parts of some functions are multiples of one."""
     return len({primitive(list(each.form))[0] for each in arguments if each.form}) == 1
+
+
+def _pivot(powers: Powers, name: str) -> Factor | None:
+    """Return the costliest factor, unless another is so much narrower that it would be lost in that one's argument."""
+    if len(powers) < 2:
+        return next(iter(powers), None)
+    widths = {f: f.shape.finest / abs(float(f.argument.slope(name))) for f in powers if type(f) is Ridge}
+    limit = _MAX_CONTRAST * min(widths.values(), default=math.inf)
+    return max([f for f in powers if not limit < widths.get(f, 0) < math.inf], key=lambda factor: factor.cost)
 
 
 def _unused_name(powers: Powers) -> str:

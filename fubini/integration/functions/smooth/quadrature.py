@@ -117,7 +117,9 @@ class Integrand:
     def _spread(self, rows: Array, anchors: Array, signs: Array, near: Array, reaches: Array) -> Stretches:
         is_endless = reaches == np.inf
         widest = self._widest or np.maximum(abs(anchors.real), 1)
-        near = np.where(is_endless, np.minimum(near, widest).clip(1e-30 * widest), np.minimum(near, reaches))
+        near = np.where(
+            is_endless, np.minimum(np.where(near > 0, near, 1e-30 * widest), widest), np.minimum(near, reaches)
+        )
         reaches = np.where(is_endless, REACH * widest, reaches)
         rough = near == 0
         starts, spans = (

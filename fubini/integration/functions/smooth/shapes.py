@@ -33,6 +33,11 @@ class Shape:
     marks: list[Mark]
     cost = 1
 
+    @cached_property
+    def finest(self) -> float:
+        """The least width of its marks."""
+        return min([mark.width for mark in self.marks], default=math.inf)
+
     def reader(self, anchors: Array, noise: Array, inward: Any) -> Reader:
         """Return the function near a column of places, which are uncertain by `noise`.
 

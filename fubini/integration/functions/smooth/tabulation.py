@@ -63,6 +63,7 @@ class _Segments:
         self.scales[0, 0] = self.scales[-1, 1] = self.widest
         self.is_alive = np.ones(len(self.lengths), bool)
         self.is_alive[[0, -1]] = [end is None for end in ends]
+        self.inside = int(ends[0] is not None), len(marks) - (ends[1] is not None)
 
     def probe(self, evaluate: Callable[[Array], Logs], marks: Sequence[Mark]) -> None:
         """Find the ends at which the function has a zero or a pole, and the segments on which it is zero."""
@@ -147,6 +148,8 @@ class Tabulated(Shape):
     def reader(self, anchors: Array, noise: Array, inward: Any) -> Reader:
         marks, noise = self._segments.marks, noise + 2.0**-98 * abs(anchors.real)
         segments = marks.searchsorted(plus(anchors, inward + np.copysign(noise, inward)), "right")
+        if (is_still := abs(inward) < noise).any():  # offsets so small cannot have left the range
+            segments = np.where(is_still, segments.clip(*self._segments.inside), segments)
         (has_left, has_right), near = self._segments.is_closed[segments[:, 0]].T[:, :, None], self._segments.scales
         left = has_left * distance(marks[segments - 1], anchors, noise) + near[segments, 0]
         right = has_right * distance(anchors, marks[segments % len(marks)], noise) + near[segments, 1]
