@@ -99,12 +99,12 @@ class Sampler:
 
     def _pick_branches(self, node: Sum, rows: Array) -> Array:
         given, known = self._given(node.scope, rows), dict[Node, Array]()
-        logs = [
-            self._weigh(child, self.columns, self.count, self._weights)[rows]
-            if node.explicit and _is_composed(child)
-            else self._weigh(child, given, len(rows), known)
-            for child in node.children
-        ]
+        logs = []
+        for child in node.children:
+            if node.explicit and _is_composed(child):
+                logs.append(self._weigh(child, self.columns, self.count, self._weights)[rows])
+            else:
+                logs.append(self._weigh(child, given, len(rows), known))
         picks = choose_by_log(logs, self.generator)
         self.lost[rows[picks < 0]] = True
         if type(node) is Choice:

@@ -20,14 +20,15 @@ from fubini.particles.sweeps import Draws, Resampler, Sweep, resampled
 from fubini.particles.target import Target
 
 REPLICATES = 16
-THINNING, MIXING_SWEEPS, CHAIN_STATES = 4, 5, 10
+THINNING = 4  # particles of a resampled run for each that is kept
+MIXING_SWEEPS, CHAIN_STATES = 5, 10  # of moves that part the kept ones, and further ones that queries share
 _HALF, _BITS = REPLICATES // 2, 30
 _SIZE, _LEAST_SIZE, _VALUES = 1024, 64, 2**23  # particles of a replicate in a batch, unless the values would be more
 _PILOT, _ELITE, _ROUNDS = 4096, 250, 25  # particles of a round of fitting, the effective ones it wants, and the rounds
 _EVEN, _HOPELESS = 0.25, 0.12  # effective shares of the particles
 _MAX_FITTED = 100  # variables of a sparse model, beyond which no product of proposals comes near it
 _MAX_LAWS_FITTED = 20  # variables that are drawn from their laws, up to which fitting comes first
-_MAX_HUBS, _HUB_FACTORS = 3, 3
+_MAX_HUBS, _HUB_FACTORS = 3, 3  # Booleans whose cases all get particles, and the factors that each must switch
 _ROUNDING = 25  # nats below the greatest weight, where a negative one may be only rounding
 _HEEDING, _LEAST_FREE = 2, 6  # variables of a dense model
 _CACHED_BYTES = 2**28

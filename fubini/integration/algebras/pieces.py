@@ -184,11 +184,9 @@ class Pieces(Algebra):
             left, right = (right, left) if isinstance(left, Piecewise) or isinstance(right, Dyadic) else (left, right)
             if self._steps and isinstance(left, Dyadic) and (product := self._steps.multiply(left, right)):
                 return product
-            weight = (
-                Monomials.of(right.points, right.polynomials, self.rounding.dtype)
-                if isinstance(right, Piecewise)
-                else None
-            )
+            weight = None
+            if isinstance(right, Piecewise):
+                weight = Monomials.of(right.points, right.polynomials, self.rounding.dtype)
             return arithmetic.multiply(self.curve(left), weight or self.curve(right), self.rounding)
         if not isinstance(left, Piecewise | Cells) or not isinstance(right, Piecewise | Cells):
             return self._enclosed(self.multiply, left, right)

@@ -133,11 +133,9 @@ def log_size(number: Number) -> tuple[fmpq, float]:
 
 def quotient(numerator: Number, denominator: Number) -> Number:
     """Return a ratio, whose denominator must be known not to be zero."""
-    return (
-        numerator * (denominator.reciprocal() if isinstance(denominator, Ball) else 1 / denominator)
-        if numerator
-        else numerator
-    )
+    if not numerator:
+        return numerator
+    return numerator * (denominator.reciprocal() if isinstance(denominator, Ball) else 1 / denominator)
 
 
 def is_within(number: Number, share: float) -> bool:

@@ -13,7 +13,7 @@ from fubini.model.numbers import EPSILON, Array, binary_value
 
 _MAX_DRIFT = 450  # so that a product of two neither overflows nor underflows
 _SHALLOW = 60  # nats, within which all logarithms may as well have the error of the largest
-_NONE = -1e300  # the exponent of zero
+_NONE, _NEAR_NONE = -1e300, -1e200  # the exponent of zero, and one that only a zero is below
 
 
 class Floats(NamedTuple):
@@ -67,23 +67,19 @@ class Floats(NamedTuple):
 
     def arranged(self, arrange: Callable[[Array], Array]) -> "Floats":
         """Return the array reshaped or indexed."""
-        exponents = (
-            arrange(np.broadcast_to(self.exponents, self.values.shape)) if np.ndim(self.exponents) else self.exponents
-        )
-        return Floats(
-            arrange(self.values), exponents, self.error, None if self.radii is None else arrange(self.radii), self.drift
-        )
+        exponents = self.exponents
+        if np.ndim(exponents):
+            exponents = arrange(np.broadcast_to(exponents, self.values.shape))
+        radii = None if self.radii is None else arrange(self.radii)
+        return Floats(arrange(self.values), exponents, self.error, radii, self.drift)
 
     def _spread(self) -> Array:
         return abs(self.values) * self.error + (0 if self.radii is None else self.radii)
 
     def times(self, other: "Floats") -> "Floats":
         """Return a product, whose error is `da * (|b| + db) + db * |a|`."""
-        values, exponents, drift = (
-            self.values * other.values,
-            self.exponents + other.exponents,
-            self.drift + other.drift,
-        )
+        values = self.values * other.values
+        exponents, drift = self.exponents + other.exponents, self.drift + other.drift
         if self.radii is None and other.radii is None:
             product = Floats(values, exponents, self.error + other.error + EPSILON / 2, None, drift)
         else:
@@ -92,26 +88,26 @@ class Floats(NamedTuple):
         return product if drift < _MAX_DRIFT else product.normalised()
 
     def plus(self, other: "Floats") -> "Floats":
-        """Return a sum."""
-        ours, theirs = (
-            each if np.ndim(each.exponents) or each.values.any() else each._replace(exponents=_NONE)
-            for each in (self, other)
-        )
-        top, is_plain = np.maximum(ours.exponents, theirs.exponents), ours.radii is None and theirs.radii is None
-        gap = np.inf if np.ndim(top) else abs(ours.exponents - theirs.exponents)
-        if (
-            is_plain
-            and (drift := max(ours.drift, theirs.drift) + 1 + (0 if 1e200 < gap < np.inf else gap)) < _MAX_DRIFT
-        ):
-            values = ours.values * 2.0 ** (ours.exponents - top) + theirs.values * 2.0 ** (theirs.exponents - top)
-            return Floats(values, top, max(ours.error, theirs.error) + EPSILON / 2, None, drift)
-        values, drift = np.stack(np.broadcast_arrays(ours.values, theirs.values)), max(ours.drift, theirs.drift)
+        """Return a sum: at once if one exponent suits both and neither has radii, and else along a further axis."""
+        ours, theirs = self._with_zero_least(), other._with_zero_least()
+        top = np.maximum(ours.exponents, theirs.exponents)
+        error, drift = max(ours.error, theirs.error), max(ours.drift, theirs.drift)
+        is_plain = ours.radii is None and theirs.radii is None
+        if is_plain and not np.ndim(top):
+            gap = abs(ours.exponents - theirs.exponents) if min(ours.exponents, theirs.exponents) > _NEAR_NONE else 0
+            if drift + 1 + gap < _MAX_DRIFT:
+                values = ours.values * 2.0 ** (ours.exponents - top) + theirs.values * 2.0 ** (theirs.exponents - top)
+                return Floats(values, top, error + EPSILON / 2, None, drift + 1 + gap)
+        values = np.stack(np.broadcast_arrays(ours.values, theirs.values))
         exponents = np.stack([np.broadcast_to(each.exponents, values.shape[1:]) for each in (ours, theirs)])
         if is_plain:
-            return Floats(values, exponents, max(ours.error, theirs.error), None, drift).summed(0)
-        return Floats(
-            values, exponents, 0, np.stack(np.broadcast_arrays(ours._spread(), theirs._spread())), drift
-        ).summed(0)
+            return Floats(values, exponents, error, None, drift).summed(0)
+        radii = np.stack(np.broadcast_arrays(ours._spread(), theirs._spread()))
+        return Floats(values, exponents, 0, radii, drift).summed(0)
+
+    def _with_zero_least(self) -> "Floats":
+        """An array of zeros may have any exponent, which must not decide that of a sum."""
+        return self if np.ndim(self.exponents) or self.values.any() else self._replace(exponents=_NONE)
 
     def summed(self, axis: int) -> "Floats":
         """Return the sums along an axis. Their rounding is taken as `eps * sqrt(n)`, as for random errors."""
@@ -119,9 +115,8 @@ class Floats(NamedTuple):
         rounding, drift = EPSILON * length**0.5 / 2, self.drift + math.log2(length)
         if self.radii is None and not np.ndim(self.exponents):
             return Floats(self.values.sum(axis), self.exponents, self.error + rounding, None, drift)
-        exponents = np.where(
-            self.values if self.radii is None else abs(self.values) + self.radii, self.exponents, _NONE
-        )
+        sizes = self.values if self.radii is None else abs(self.values) + self.radii
+        exponents = np.where(sizes, self.exponents, _NONE)
         top = exponents.max(axis, keepdims=True)
         units, top = np.exp2(exponents - top), top.squeeze(axis)
         if self.radii is None:

@@ -55,12 +55,9 @@ class Potential(Function):
 
     def integral(self, low: fmpq | None = None, high: fmpq | None = None) -> Number:
         """Return the sum of a function of one integer, over its range or an interval in it."""
-        start = self.lows[self.axes[0]]
-        part = (
-            slice(None)
-            if low is None or high is None
-            else slice(int(low.ceil()) - start, int(high.floor()) - start + 1)
-        )
+        start, part = self.lows[self.axes[0]], slice(None)
+        if low is not None and high is not None:
+            part = slice(int(low.ceil()) - start, int(high.floor()) - start + 1)
         if not isinstance(self.entries, Floats):
             return cast(Number, sum(self.entries[part], fmpq(0)))
         inside = self.entries.arranged(lambda array: array[part])
@@ -87,6 +84,5 @@ def boxed(value: Value) -> Array:
 def groups(indices: Sequence[Array]) -> list[tuple[tuple[int, ...], Array]]:
     """Return each distinct place among some columns of indices, with the rows that have it."""
     places, inverse, counts = np.unique(np.stack(indices, axis=1), axis=0, return_inverse=True, return_counts=True)
-    return list(
-        zip(map(tuple, places.tolist()), np.split(inverse.ravel().argsort(kind="stable"), counts.cumsum()[:-1]))
-    )
+    rows = np.split(inverse.ravel().argsort(kind="stable"), counts.cumsum()[:-1])
+    return list(zip(map(tuple, places.tolist()), rows))

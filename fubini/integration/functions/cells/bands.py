@@ -143,11 +143,8 @@ class _Primitives:
 
     def _primitive(self, j: int) -> list[fmpq_poly]:
         if j not in self.by_power:
-            function = self.function
-            moment = (
-                Piecewise(function.name, function.points, [p.left_shift(j) for p in function.polynomials])
-                if j
-                else function
-            )
+            moment = self.function
+            if j:
+                moment = Piecewise(moment.name, moment.points, [p.left_shift(j) for p in moment.polynomials])
             self.by_power[j] = moment.cumulative.polynomials
         return self.by_power[j]

@@ -159,11 +159,8 @@ def descend(tight: Array, normals: Array) -> Iterator[Tier]:
     `(r[i] * d[j] - r[j] * d[i]) / determinant`.
     """
     dimension, on_plane, normals = normals.shape[1], _packed(tight.T), integers(normals)
-    sets, possible, apexes = (
-        _packed(np.ones((1, len(tight)), bool)),
-        np.ones((1, len(normals)), bool),
-        np.zeros(1, np.intp),
-    )
+    sets = _packed(np.ones((1, len(tight)), bool))
+    possible, apexes = np.ones((1, len(normals)), bool), np.zeros(1, np.intp)
     directions, determinants = np.eye(dimension, dtype=np.int64)[None], np.ones(1, np.int64)
     free = np.arange(dimension)[None]
     for k in range(dimension, 0, -1):

@@ -38,10 +38,8 @@ class _Cell:
     def __init__(self, polytope: Polytope, polynomial: fmpq_mpoly) -> None:
         extents = [polytope.extent(axis) for axis in range(len(polytope.vertices[0]) - 1)]
         self.frames: Frames = [(low, magnitude(high - low)) for low, high in extents]
-        self.lattice, self.integrand = (
-            RoundedLattice([polytope], self.frames),
-            Integrand([framed(polynomial, self.frames)], len(extents)),
-        )
+        self.lattice = RoundedLattice([polytope], self.frames)
+        self.integrand = Integrand([framed(polynomial, self.frames)], len(extents))
         self.planes = planes_of(polytope)
         tops = np.concatenate([levels[-1][:, 0] for levels in self._moments()])
         _, self.places, self.coefficients = self.integrand.terms

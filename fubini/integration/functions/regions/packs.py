@@ -30,9 +30,8 @@ class Group(NamedTuple):
 def integrate_groups(groups: Iterable[Group], frames: Frames, spread: Spread) -> Iterator[tuple[int, Ball]]:
     """Yield parts of the integrals, each with the place that its polynomial has in its group."""
     packs = list(_packs([group for group in groups if any(group.polynomials)]))
-    packs.sort(
-        key=lambda pack: -sum([len(each.masks) for group in pack for each in group.polytopes])
-    )  # to end together
+    # The largest go first, so that the workers end together.
+    packs.sort(key=lambda pack: -sum([len(each.masks) for group in pack for each in group.polytopes]))
     integrands: dict[tuple[int, ...], Integrand] = {}
     tasks, size = [], 0
     for pack in packs:

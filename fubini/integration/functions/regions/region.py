@@ -172,10 +172,9 @@ class Region:
         """
         if not self._max_vertices or self.exact:
             return self._integrate(weights)
-        is_short = max(map(count_monomials, weights)) <= _MAX_MONOMIALS
-        totals = (
-            attempt(lambda: self._integrate(weights), [_STEPS_PER_VERTEX * self._max_vertices]) if is_short else None
-        )
+        if max(map(count_monomials, weights)) > _MAX_MONOMIALS:
+            raise Imprecise
+        totals = attempt(lambda: self._integrate(weights), [_STEPS_PER_VERTEX * self._max_vertices])
         if totals is None:
             raise Imprecise
         return totals
