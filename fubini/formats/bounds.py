@@ -1,7 +1,7 @@
 """The range that is declared for a real."""
 
 from collections.abc import Collection, Mapping, Set
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from flint import fmpq
 
@@ -33,7 +33,8 @@ def interval(name: str, pair: object) -> Range:
 
 def whole_interval(name: str, ends: Range) -> Range:
     """Return the least and the greatest whole number in a range."""
-    low, high = None if ends[0] is None else fmpq(ends[0].ceil()), None if ends[1] is None else fmpq(ends[1].floor())
+    low = None if ends[0] is None else fmpq(ends[0].ceil())
+    high = None if ends[1] is None else fmpq(ends[1].floor())
     if low is not None and high is not None and low > high:
         raise ModelError(f"no whole number lies within the bounds of the integer {name!r}")
     return low, high
@@ -56,14 +57,14 @@ def intersection(first: Range, second: Range) -> Range:
     return max(lows, default=None), min(highs, default=None)
 
 
-def _ends(pair: object) -> Collection[object]:
+def _ends(pair: Any) -> Collection[object]:
     if type(pair) in (list, tuple) or not isinstance(pair, str | bytes | Mapping | Set):
         try:
-            low, high = pair  # type: ignore[misc]
+            low, high = pair
         except (TypeError, ValueError):
             pass
         else:
-            return low, high  # type: ignore[has-type]
+            return low, high
     raise ModelError(f"expected a pair (low, high), not {pair!r:.60}")
 
 

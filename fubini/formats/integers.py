@@ -81,8 +81,9 @@ def worked_out(terms: Sequence[Term], support: Term, variables: Variables) -> Se
         facts.add_variable(name, variable)
 
     def applied(term: Term) -> Term:
-        is_rounding = type(term) is Call and type(term.function) is _Rounding
-        return as_term(term.function.result(facts, *map(known, term.args))) if is_rounding else term  # type: ignore[attr-defined]
+        if type(term) is Call and type(term.function) is _Rounding:
+            return as_term(term.function.result(facts, *map(known, term.args)))
+        return term
 
     return transform(terms, applied)
 
@@ -91,12 +92,12 @@ def _has_rounding(*terms: Term) -> bool:
     return any(type(call.function) is _Rounding for call in calls(*terms))
 
 
-def narrowed(variables: Variables, support: Term, kinds: tuple[type, ...] = (Integer,)) -> Variables:
+def narrowed(variables: Variables, support: Term, kinds: tuple[type[Integer | Real], ...] = (Integer,)) -> Variables:
     """Return the variables, those of some kinds with the bounds that conjuncts on one variable give."""
     result = dict(variables)
     for atom, holds in map(signed, factorize([support])):
-        if type(atom) is Atom and len(atom.form) == 1 and type(variable := result[atom.form[0][0]]) in kinds:
-            low, high = intersection(variable, literal_range(atom, holds, is_whole=type(variable) is Integer))  # type: ignore[arg-type]
+        if type(atom) is Atom and len(atom.form) == 1 and isinstance(variable := result[atom.form[0][0]], kinds):
+            low, high = intersection(variable, literal_range(atom, holds, is_whole=type(variable) is Integer))
             if low is None or high is None or low <= high:
-                result[atom.form[0][0]] = (Integer if type(variable) is Integer else Real)(low, high)
+                result[atom.form[0][0]] = type(variable)(low, high)
     return result

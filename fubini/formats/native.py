@@ -151,15 +151,19 @@ def _head(value: Value, table: TermTable) -> Row:
             return ["unusable", value.reason]
         case Estimator():
             return ["estimator", value.data]
-    return ["absent" if value is ABSENT else "unassigned" if value is UNASSIGNED else type(value).__name__.lower()]
+    if value is ABSENT or value is UNASSIGNED:
+        return ["absent" if value is ABSENT else "unassigned"]
+    return [type(value).__name__.lower()]
 
 
 def _decode_names(rows: list[Row], terms: list[Term]) -> Frame:
     values: list[Value] = []
     for tag, *fields, parts in rows:
         tick()
-        if tag in ("list", "dict", "array"):
-            values.append([] if tag == "list" else {} if tag == "dict" else array([None] * len(parts), *fields))
+        if tag in ("list", "dict"):
+            values.append([] if tag == "list" else {})
+        elif tag == "array":
+            values.append(array([None] * len(parts), *fields))
         else:
             values.append(_value(tag, fields, [pick(values, part) for part in parts], terms))
     for value, (*_, parts) in zip(values, rows):
@@ -171,8 +175,9 @@ def _decode_names(rows: list[Row], terms: list[Term]) -> Frame:
             require(None not in value, "a dict has a key that is not known")
         elif type(value) is np.ndarray:
             value[...] = array([pick(values, part) for part in parts], value.shape)
-    require(type(values[0]) is dict and all(type(name) is str for name in values[0]), "the names are no dict")
-    return values[0]  # type: ignore[no-any-return]
+    names: Frame = values[0]
+    require(type(names) is dict and all(type(name) is str for name in names), "the names are no dict")
+    return names
 
 
 def _value(tag: str, fields: Row, parts: list[Value], terms: list[Term]) -> Value:

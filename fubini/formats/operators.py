@@ -140,7 +140,7 @@ def _extreme(relation: str, args: Sequence[Term]) -> Term:
     return extreme
 
 
-def extreme_of(term: Term) -> tuple[str, tuple[Term, ...]] | None:
+def written_extreme(term: Term) -> tuple[str, tuple[Term, ...]] | None:
     """Return ">=" for a term that was written as a maximum, or "<=" for a minimum, with its operands."""
     return _extremes.get(term)
 

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from fubini.model.arithmetic import constant
 from fubini.model.comparisons import compare
@@ -11,6 +11,8 @@ from fubini.model.logic import conjoin, ite, negate
 from fubini.model.rewriting import factorize, rebuild
 from fubini.model.terms import FALSE, TRUE, Ite, Term, value_arguments
 from fubini.runtime.walk import in_groups, postorder
+
+T = TypeVar("T")
 
 
 class Category(NamedTuple):
@@ -22,12 +24,22 @@ class Category(NamedTuple):
 
 def indexed(index: Term, items: Sequence[Term], first: int = 0) -> Term:
     """Return `items[index - first]` as a balanced tree of thresholds, for an integer expression in that range."""
+    return by_thresholds(index, list(enumerate(items, first)), ite)
 
-    def join(pair: list[tuple[int, Term]]) -> tuple[int, Term]:
+
+def by_thresholds(
+    expression: Term, steps: list[tuple[Any, T]], choose: Callable[[Term, T, T], T], relation: str = "<="
+) -> T:
+    """Return the value of the first step whose end an expression does not pass, or else that of the last.
+
+    `choose` is the if-then-else of such values, and joins them as a balanced tree.
+    """
+
+    def join(pair: list[tuple[Any, T]]) -> tuple[Any, T]:
         (last, below), (end, above) = pair
-        return end, ite(compare(index, "<=", constant(last)), below, above)
+        return end, choose(compare(expression, relation, constant(last)), below, above)
 
-    return in_groups(list(enumerate(items, first)), join)[1]
+    return in_groups(steps, join)[1]
 
 
 def branches(expression: Term, limit: int) -> list[tuple[Term, Term]] | None:

@@ -1,7 +1,6 @@
 """Operations on laws. The *law* of a variable is a call of a family or a table, or an if-then-else between laws."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,10 @@ from fubini.model.comparisons import compare
 from fubini.model.counts import BERNOULLI
 from fubini.model.distributions import UNIFORM, Family
 from fubini.model.functions import Function, Table
-from fubini.model.logic import ite
 from fubini.model.numbers import Array
 from fubini.model.rewriting import substitute
-from fubini.model.terms import Call, Ite, Term, variables
-from fubini.runtime.walk import postorder
+from fubini.model.terms import Call, Term, variables
+from fubini.model.trees import map_leaves
 
 FAMILIES = {
     value.name: value
@@ -61,23 +59,9 @@ def by_share(name: str, law: Term) -> Term:
             return add([location, multiply([parameters[0], real(name)])])
         return add([location, _inverse(call.function)(real(name), *parameters)])
 
-    return map_choices(law, drawn)
-
-
-def map_choices(law: Term, image_of: Callable[[Any], Term]) -> Term:
-    """Return the same if-then-elses, with each term that they choose between replaced."""
-    images: dict[Term, Term] = {}
-    for term in postorder([law], choices_of):
-        below = [images[choice] for choice in choices_of(term)]
-        images[term] = ite(term.args[0], *below) if below else image_of(term)
-    return images[law]
+    return map_leaves(law, drawn)
 
 
 def location_of(name: str, law: Call) -> Term:
     """Return what is added to a standard draw to give a variable."""
     return substitute([scale(law.args[0], fmpq(-1))], {name: ZERO})[0]
-
-
-def choices_of(law: Term) -> tuple[Term, ...]:
-    """Return the two laws that one chooses between, or none if it is a call."""
-    return law.args[1:] if type(law) is Ite else ()

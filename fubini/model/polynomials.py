@@ -158,6 +158,11 @@ def expand(term: Term, limit: float) -> Polynomial | None:
     return Polynomial({tuple([(x, int(k)) for x, k in zip(names, m) if k]): c for m, c in polynomial.terms()})
 
 
+def expanded(term: Term) -> Polynomial:
+    """Multiply out an expression that has no conditions and no calls, however long that makes it."""
+    return cast(Polynomial, expand(term, math.inf))
+
+
 def in_floats(polynomials: Sequence[fmpq_mpoly], dimension: int, dtype: Any = "float64") -> "FloatTerms":
     """Round some polynomials, each divided by a power of two that brings its greatest coefficient near one."""
     owners = np.arange(len(polynomials)).repeat(list(map(len, polynomials)))

@@ -10,7 +10,7 @@ from fubini.compiler.prepare.extremes import name_of
 from fubini.compiler.prepare.whole import is_whole
 from fubini.errors import FubiniError
 from fubini.formats.model import Model
-from fubini.formats.programs.queries import shape_of
+from fubini.formats.programs.values import shape_of
 from fubini.inference.simulation import column_of
 from fubini.inference.solution import Solution
 from fubini.model.cases import Category

@@ -20,10 +20,10 @@ from fubini.model.arithmetic import ONE, ZERO, add, constant, real, scale, subtr
 from fubini.model.comparisons import compare
 from fubini.model.distributions import UNIFORM
 from fubini.model.functions import DIRAC, calls
-from fubini.model.laws import map_choices
 from fubini.model.logic import conjoin, disjoin, implies, ite, negate
 from fubini.model.rewriting import factorize, substitute, substitute_in
 from fubini.model.terms import FALSE, TRUE, Ite, Term, shared
+from fubini.model.trees import map_leaves
 from fubini.model.variables import Integer, Real, integers_of, is_infinite
 
 T = TypeVar("T")
@@ -136,7 +136,7 @@ def without_masses(statement: Statement) -> Statement:
 
 def _by_case(factor: Term, pivot: str, definition: Term) -> Term:
     """Return a factor at each value that a definition chooses between, since a choice inside it would tie them."""
-    return map_choices(definition, lambda value: substitute([factor], {pivot: value})[0])
+    return map_leaves(definition, lambda value: substitute([factor], {pivot: value})[0])
 
 
 def _fresh(name: str, statement: Statement) -> str:

@@ -21,10 +21,11 @@ from fubini.model.arithmetic import as_number
 from fubini.model.counts import POISSON
 from fubini.model.distributions import NORMAL, Family
 from fubini.model.functions import EXP, Table
-from fubini.model.laws import choices_of, location_of
+from fubini.model.laws import location_of
 from fubini.model.numbers import binary_value, logarithm, nearest_float
 from fubini.model.ranges import wide_range
 from fubini.model.terms import Add, Box, Call, Interval, Mul, Polynomial, Power, Term, value_arguments
+from fubini.model.trees import choices_of
 from fubini.model.variables import Integer, bounds_of, is_infinite
 from fubini.runtime.walk import postorder
 

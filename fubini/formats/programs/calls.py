@@ -45,7 +45,7 @@ RETURNED = "#returned"  # the entry of a frame that says where its function has 
 
 
 class Calls(Expressions):
-    """Evaluates every expression.
+    """Evaluates every expression. A builtin that needs the interpreter is the method `_call_` and its name.
 
     Attributes:
         callers: For each function that is running, its definition, and the line and the frames of its call.
@@ -151,8 +151,9 @@ class Calls(Expressions):
         if type(node) is ast.IfExp:
             condition = scalars.condition(self.record, (yield self.evaluate(node.test)))
             yield self.either(condition, self._observe(node.body, value), self._observe(node.orelse, value))
-        elif name := self._distribution(node):
-            draws.observe_draw(self.record, name, *(yield self._arguments(node, name)), value)  # type: ignore[arg-type, call-arg]
+        elif type(node) is ast.Call and (name := self._distribution(node)):
+            args, keywords = yield self._arguments(node, name)
+            draws.observe_draw(self.record, name, args, keywords, value)
         elif type(node) is ast.BinOp and type(node.op) is ast.Add and any(map(self._is_noise, (node.left, node.right))):
             drawn, shift = (node.right, node.left) if self._is_noise(node.right) else (node.left, node.right)
             value = as_array(self.record, value) if type(value) in SEQUENCES else value
@@ -218,7 +219,7 @@ class Calls(Expressions):
         return (yield self.apply(function, args, {}))
 
     def _extreme(self, is_max: bool, *args: Value, key: Value = None, default: Value = None) -> Recursion[Value]:
-        items = elements(args[0]) if len(args) == 1 and not is_numeric(args[0]) else list(args)
+        items = library.operands(args)
         self.record.spend(len(items))
         if key is None:
             return reductions.extreme(self.record, items, is_max=is_max, default=default)

@@ -11,12 +11,13 @@ from fubini.formats.programs.facts import Facts
 from fubini.formats.programs.merging import merge
 from fubini.formats.programs.values import Value, as_term, known
 from fubini.model.arithmetic import as_number, constant, of_variables, real
+from fubini.model.cases import by_thresholds
 from fubini.model.comparisons import compare
-from fubini.model.logic import disjoin, ite
+from fubini.model.logic import disjoin, ite, negate
 from fubini.model.rewriting import map_values, rebuild, substitute
 from fubini.model.terms import FALSE, TRUE, Ite, Polynomial, Term, own_reals, shared, value_arguments
 from fubini.model.variables import is_infinite
-from fubini.runtime.walk import Recursion, in_groups, postorder, run
+from fubini.runtime.walk import Recursion, postorder, run
 
 MAX_CASES = 20_000
 _FEW = 1_000  # whole values, which are all tried even if most cannot arise
@@ -83,24 +84,18 @@ class _Splitter:
             otherwise = yield self.outcome(tuple([_assumed(term, conditions[0], 2) for term in terms]))
             return _joined(conditions[0], then, otherwise)
         names = [name for part in parts for name in own_reals(part)]
-        if defined := {
-            x: self.facts.definitions[x] for x in names if x in self.facts.definitions and not kinds[x].is_whole
-        }:
+        definitions = self.facts.definitions
+        if defined := {x: definitions[x] for x in names if x in definitions and not kinds[x].is_whole}:
             return (yield self.outcome(tuple(substitute(terms, defined))))
         if not names or any(kinds[name].is_continuous for name in names):
             raise not_discrete(self.what, first)
         return (yield self._each_value(real(names[0]), lambda value: tuple(substitute(terms, {names[0]: value}))))
 
     def _each_value(self, integer: Term, residual: Callable[[Term], _Terms]) -> Recursion[_Outcome]:
-        outcomes = []
+        outcomes: list[tuple[int, _Outcome]] = []
         for value in whole_values(self.facts, integer, self.what):
             outcomes.append((value, (yield self.outcome(residual(shared(constant(value)))))))
-
-        def join(pair: list[tuple[int, _Outcome]]) -> tuple[int, _Outcome]:
-            (last, below), (end, above) = pair
-            return end, _joined(compare(integer, "<=", constant(last)), below, above)
-
-        return in_groups(outcomes, join)[1]  # type: ignore[no-any-return]
+        return by_thresholds(integer, outcomes, _joined)
 
 
 def _only_chooses(facts: Facts, term: Term) -> bool:
@@ -137,23 +132,22 @@ def whole_values(facts: Facts, expression: Term, what: str) -> range:
     """
     low, high = facts.range(expression)
     first, last = int(low.floor()), int(high.floor())
-    if last - first > MAX_CASES:
-        anchor = first if not is_infinite(low) else last if not is_infinite(high) else 0
-        first = max(first, anchor - MAX_CASES)
-        last = min(last, anchor + MAX_CASES)
-        if facts.can_hold(
-            disjoin([compare(expression, "<", constant(first)), compare(expression, ">=", constant(last + 1))])
-        ):
-            if is_infinite(low) or is_infinite(high):
-                raise ModelError(
-                    f"{what} must be bounded, unlike this one{of_variables(expression)}: limit it by min or clip"
-                )
-            raise _too_many(what)
-        values = range(first, last + 1)
-        first += bisect_left(values, True, key=lambda k: facts.can_hold(compare(expression, "<", constant(k + 1))))
-        last = values.start + bisect_left(
-            values, True, key=lambda k: not facts.can_hold(compare(expression, ">=", constant(k + 1)))
-        )
+    if last - first <= MAX_CASES:
+        return range(min(first, last), last + 1)
+
+    def below(k: int) -> Term:
+        return compare(expression, "<", constant(k))
+
+    anchor = next((end for end, bound in ((first, low), (last, high)) if not is_infinite(bound)), 0)
+    values = range(max(first, anchor - MAX_CASES), min(last, anchor + MAX_CASES) + 1)
+    if facts.can_hold(disjoin([below(values.start), negate(below(values.stop))])):
+        if is_infinite(low) or is_infinite(high):
+            raise ModelError(
+                f"{what} must be bounded, unlike this one{of_variables(expression)}: limit it by min or clip"
+            )
+        raise _too_many(what)
+    first = values.start + bisect_left(values, True, key=lambda k: facts.can_hold(below(k + 1)))
+    last = values.start + bisect_left(values, True, key=lambda k: not facts.can_hold(negate(below(k + 1))))
     return range(min(first, last), last + 1)
 
 
@@ -204,9 +198,4 @@ def _multiplied(expression: Term) -> list[str]:
 
 def stepped(expression: Term, steps: list[tuple[fmpq, Value]], relation: str = "<=") -> Value:
     """Return the value of the first step whose end the expression does not pass, or else that of the last."""
-
-    def join(pair: list[tuple[fmpq, Value]]) -> tuple[fmpq, Value]:
-        (last, below), (end, above) = pair
-        return end, merge(compare(expression, relation, constant(last)), below, above)
-
-    return in_groups(steps, join)[1]
+    return by_thresholds(expression, steps, merge, relation)

@@ -18,8 +18,10 @@ def as_value(data: object, depth: int = 0) -> Value:
     """Return a copy of some data as a program's value."""
     if depth > _MAX_DEPTH:
         raise ModelError(f"the data is nested more than {_MAX_DEPTH} deep, or holds itself")
-    if data is None or isinstance(data, str | bool | np.bool_):
-        return None if data is None else str(data) if isinstance(data, str) else bool(data)
+    if data is None:
+        return None
+    if isinstance(data, str | bool | np.bool_):
+        return str(data) if isinstance(data, str) else bool(data)
     if isinstance(data, float | np.floating) and math.isinf(data):
         return float(data)
     if isinstance(data, list | tuple | range):

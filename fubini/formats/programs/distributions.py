@@ -192,9 +192,8 @@ def _between(record: Record, family: Family, start: Term, ends: list[Term], rule
         return distances
 
     what = f"the width of {family.name}"
-    distances = list(
-        map(as_term, by_cases(record, [subtract(end, start) for end in ends], checked, what, may_cancel=True))
-    )
+    differences = [subtract(end, start) for end in ends]
+    distances = list(map(as_term, by_cases(record, differences, checked, what, may_cancel=True)))
 
     def law(x: Term) -> Term:
         z = subtract(x, start)

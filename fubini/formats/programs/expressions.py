@@ -1,7 +1,7 @@
 """The value of an expression. Each method is a `Recursion`, so depth costs no stack."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -38,7 +38,7 @@ from fubini.runtime.walk import Recursion
 
 
 class Expressions(Machine):
-    """Evaluates expressions, but for calls."""
+    """Evaluates expressions, but for calls. Each kind of node has the method of its name, as `_binop`."""
 
     def __init__(self, record: Record, names: Frame) -> None:
         super().__init__(record, names)
@@ -46,10 +46,10 @@ class Expressions(Machine):
 
     def evaluate(self, node: ast.expr) -> Recursion[Value]:
         """Return the value of an expression."""
-        method = getattr(self, f"_{type(node).__name__.lower()}", None)
+        method: Callable[..., Recursion[Value]] | None = getattr(self, f"_{type(node).__name__.lower()}", None)
         if method is None:
             raise unsupported(node)
-        return method(node)  # type: ignore[no-any-return]
+        return method(node)
 
     def evaluate_all(self, nodes: Sequence[ast.expr]) -> Recursion[list[Value]]:
         """Return the values of some expressions, with those after a star unpacked."""
@@ -98,9 +98,8 @@ class Expressions(Machine):
         return self.record.journal.fresh(entries)
 
     def _slice(self, node: ast.Slice) -> Recursion[Value]:
-        return slice(
-            *(yield self.evaluate_all([end or ast.Constant(None) for end in (node.lower, node.upper, node.step)]))
-        )
+        ends = [end or ast.Constant(None) for end in (node.lower, node.upper, node.step)]
+        return slice(*(yield self.evaluate_all(ends)))
 
     def _subscript(self, node: ast.Subscript) -> Recursion[Value]:
         return item(self.record, *(yield self.evaluate_all([node.value, node.slice])))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from flint import fmpq
 
 from fubini.errors import ModelError
-from fubini.formats.operators import extreme_of
+from fubini.formats.operators import written_extreme
 from fubini.formats.programs.narrowing import Narrowing, sum_range
 from fubini.geometry.smt import is_satisfiable
 from fubini.model import terms
@@ -15,7 +15,7 @@ from fubini.model.logic import conjoin, disjoin, negate
 from fubini.model.ranges import wide_range
 from fubini.model.terms import FALSE, TRUE, Interval, Ite, Polynomial, Term, own_reals, value_arguments
 from fubini.model.trees import map_leaves
-from fubini.model.variables import BOOLEAN, INFINITE, Integer, Variable, Variables, closed, is_infinite
+from fubini.model.variables import INFINITE, Discrete, Integer, Variable, Variables, closed, is_infinite
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import postorder
 
@@ -67,8 +67,8 @@ class Facts:
     def add_variable(self, name: str, variable: Variable) -> None:
         """Note a variable's domain."""
         self.variables[name] = variable
-        if variable is not BOOLEAN:
-            self.box[name] = closed(variable)  # type: ignore[arg-type]
+        if not isinstance(variable, Discrete):
+            self.box[name] = closed(variable)
             self.kinds[name] = WHOLE if type(variable) is Integer else REAL
 
     def add_definition(self, name: str, term: Term) -> None:
@@ -165,13 +165,11 @@ class Facts:
         return _support(self.latest_laws[name]) if name in self.latest_laws else TRUE
 
     def _bounds(self, name: str) -> Term:
-        (low, high), is_whole = self._proven.get(name, self.box[name]), self.kinds[name].is_whole
-        signs = (
-            (">", "<") if name in self.latest_laws and not is_whole else (">=", "<=")
-        )  # a density has no mass at an end
-        facts = [
-            compare(real(name), sign, constant(end)) for sign, end in zip(signs, (low, high)) if not is_infinite(end)
-        ]
+        low, high = self._proven.get(name, self.box[name])
+        is_whole = self.kinds[name].is_whole
+        has_density = name in self.latest_laws and not is_whole  # and so no mass at an end
+        ends = zip((">", "<") if has_density else (">=", "<="), (low, high))
+        facts = [compare(real(name), sign, constant(end)) for sign, end in ends if not is_infinite(end)]
         if is_whole and high - low < _MAX_LISTED:
             facts += [_gap(((name, 1),), value) for value in range(int(low), int(high))]
         return conjoin(facts)
@@ -183,13 +181,13 @@ def too_long() -> ModelError:
 
 
 def _operands(term: Term) -> tuple[Term, ...]:
-    extreme = extreme_of(term) if type(term) is Ite else None
+    extreme = written_extreme(term) if type(term) is Ite else None
     return extreme[1] if extreme else value_arguments(term)
 
 
 def _choice_range(term: Term, parts: list[Interval]) -> Interval:
     lows, highs = zip(*parts)
-    if not (extreme := extreme_of(term)):
+    if not (extreme := written_extreme(term)):
         return min(lows), max(highs)
     relation, operands = extreme
     if relation == "<=":

@@ -76,9 +76,8 @@ def _over_parts(record: Record, key: tuple[Value, ...], function: Callable[[Valu
     places = [place for place, part in enumerate(key) if isinstance(part, Term | Category)]
     if not places:
         place = list(map(is_random, key)).index(True)
-        return over_keys(
-            record, key[place], lambda k: over_keys(record, (*key[:place], k, *key[place + 1 :]), function)
-        )
+        before, after = key[:place], key[place + 1 :]
+        return over_keys(record, key[place], lambda part: over_keys(record, (*before, part, *after), function))
 
     def at(*numbers: fmpq) -> Value:
         parts = list(key)
@@ -115,16 +114,13 @@ def _known_item(record: Record, container: Value, key: Value) -> Value:
             hint = suggestion(key, [k for k in container if type(k) is str]) if type(key) is str else ""
             raise ModelError(f"the dict has no key {describe(key)}{hint}")
         return container[found]
-    if type(key) is fmpq and record.journal.has_gaps(container):
-        return _among_present(record, list(container), as_whole(key, "an index"))
-    if (
-        type(key) is slice
-        and record.journal.has_gaps(container)
-        and _place(record, container, key) not in _WHOLE_SLICES
-    ):
-        raise ModelError("a list of random length cannot be sliced")
-    if type(key) in (tuple, bool) and record.journal.has_gaps(container):
-        raise mismatch("a number as an index of a list of random length", key)
+    if type(key) in (fmpq, slice, tuple, bool) and record.journal.has_gaps(container):
+        if type(key) is fmpq:
+            return _among_present(record, list(container), as_whole(key, "an index"))
+        if type(key) is not slice:
+            raise mismatch("a number as an index of a list of random length", key)
+        if _place(record, container, key) not in _WHOLE_SLICES:
+            raise ModelError("a list of random length cannot be sliced")
     place = _place(record, container, key)
     return by_numpy(container.__getitem__, place)
 
@@ -147,9 +143,8 @@ def _place(record: Record, container: Value, key: Value) -> Value:
         if type(key) in (list, np.ndarray):
             keys = as_array(record, key)
             numbers = [k if type(k) is bool else as_whole(k, "an index within an array") for k in keys.flat]
-            return by_numpy(np.array, numbers, bool if numbers and type(numbers[0]) is bool else int).reshape(
-                keys.shape
-            )
+            dtype = bool if numbers and type(numbers[0]) is bool else int
+            return by_numpy(np.array, numbers, dtype).reshape(keys.shape)
         return as_whole(key, "an index")
     index = as_whole(key, "an index")
     if not -len(container) <= index < len(container):
@@ -237,9 +232,8 @@ def _store_known(record: Record, container: Value, key: Value, value: Value, con
     if type(container) is list:
         if type(place) is slice:
             record.journal.expect_gaps(container)
-        by_numpy(
-            container.__setitem__, place, elements(value) if type(place) is slice else new(value, container[place])
-        )
+        written = elements(value) if type(place) is slice else new(value, container[place])
+        by_numpy(container.__setitem__, place, written)
         return
     old = by_numpy(container.__getitem__, place)
     if type(old) is np.ndarray:

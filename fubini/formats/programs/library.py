@@ -47,10 +47,14 @@ CONSTANTS = {
 _IRRATIONAL = ["sqrt", "log", "log2", "log10", "log1p", "expm1", "sin", "cos", "tan", "tanh", "erf", "erfc", "lgamma"]
 
 
-def _range(record: Record, *args: Value) -> list[Value]:
+def _start_stop_step(args: tuple[Value, ...]) -> tuple[Value, ...]:
     if not 1 <= len(args) <= 3:
         raise ModelError(f"range takes 1 to 3 arguments, not {len(args)}")
-    start, stop, step = (NOUGHT, *args, UNIT) if len(args) == 1 else (*args, UNIT)[:3]
+    return (NOUGHT, *args, UNIT) if len(args) == 1 else (*args, UNIT)[:3]
+
+
+def _range(record: Record, *args: Value) -> list[Value]:
+    start, stop, step = _start_stop_step(args)
     if not (stride := as_whole(step, "the step of a range")):
         raise ModelError("the step of a range is zero")
     if not isinstance(start, Term) and not isinstance(stop, Term):
@@ -88,17 +92,20 @@ def _zip(record: Record, *sequences: Value, strict: Value = False) -> list[Value
     return rows
 
 
-def _operands(record: Record, args: tuple[Value, ...]) -> list[Value]:
+def operands(args: tuple[Value, ...]) -> list[Value]:
     """Return the elements of a lone argument, or else the arguments."""
-    items = elements(args[0]) if len(args) == 1 and not is_numeric(args[0]) else list(args)
-    record.spend(len(items) // 10)
+    return elements(args[0]) if len(args) == 1 and not is_numeric(args[0]) else list(args)
+
+
+def _counted(record: Record, args: tuple[Value, ...]) -> list[Value]:
+    record.spend(len(items := operands(args)) // 10)
     return items
 
 
 def _sum(record: Record, *args: Value, start: Value = NOUGHT) -> Value:
     if len(args) == 2 and not is_numeric(args[0]):
         start, args = args[1], (args[0],)
-    items = [start, *filled(_operands(record, args))]
+    items = [start, *filled(_counted(record, args))]
     if all(map(is_numeric, items)):
         return scalars.total(items)
     for item in items[1:]:
@@ -111,13 +118,12 @@ def _irrational(name: str, function: Callable[..., float]) -> Callable[..., Valu
         terms = list(map(as_term, args))
         return by_cases(record, terms, partial(scalars.in_floats, name, function), f"the argument of {name}")
 
-    return lambda record, x, *rest: each(record, partial(at, record), x, *(rest[:1] if name == "log" else _none(rest)))
+    def call(record: Record, x: Value, *rest: Value) -> Value:
+        if rest and name != "log":  # which may have a base
+            raise ModelError("this function takes one argument")
+        return each(record, partial(at, record), x, *rest[:1])
 
-
-def _none(extra: tuple[Value, ...]) -> tuple[()]:
-    if extra:
-        raise ModelError("this function takes one argument")
-    return ()
+    return call
 
 
 def _counting(name: str, function: Callable[..., int]) -> Callable[..., Value]:
@@ -136,9 +142,8 @@ def _float(record: Record, x: Value) -> Value:
 
 
 def _round(record: Record, x: Value, ndigits: Value = None, *, decimals: Value = NOUGHT) -> Value:
-    unit = scalars.power(
-        record, fmpq(10), fmpq(as_whole(decimals if ndigits is None else ndigits, "a count of digits"))
-    )
+    digits = as_whole(decimals if ndigits is None else ndigits, "a count of digits")
+    unit = scalars.power(record, fmpq(10), fmpq(digits))
     return each(record, lambda v: scalars.product([scalars.nearest(record, scalars.product([v, unit])), 1 / unit]), x)
 
 
@@ -171,9 +176,9 @@ def _full(record: Record, shape: Value, fill_value: Value, dtype: Value = None) 
 
 
 def _arange(record: Record, *args: Value) -> Value:
-    if not 1 <= len(args) <= 3 or any(type(arg) is not fmpq for arg in args):
+    if any(type(arg) is not fmpq for arg in args):
         return array(_range(record, *args))
-    start, stop, step = (NOUGHT, *args, UNIT) if len(args) == 1 else (*args, UNIT)[:3]
+    start, stop, step = _start_stop_step(args)
     length = max(int(scalars.quotient(record, stop - start, step).ceil()), 0)
     record.spend(length)
     return array([start + k * step for k in range(length)])
@@ -212,9 +217,9 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "list": lambda record, x=(): elements(x),
     "tuple": lambda record, x=(): tuple(elements(x)),
     "sum": _sum,
-    "prod": lambda record, *args: scalars.product(filled(_operands(record, args), UNIT)),
-    "all": lambda record, *args: all_of(record, _operands(record, args)),
-    "any": lambda record, *args: any_of(record, _operands(record, args)),
+    "prod": lambda record, *args: scalars.product(filled(_counted(record, args), UNIT)),
+    "all": lambda record, *args: all_of(record, _counted(record, args)),
+    "any": lambda record, *args: any_of(record, _counted(record, args)),
     "implies": lambda record, a, b: known(implies(scalars.condition(record, a), scalars.condition(record, b))),
     "abs": _elementwise(scalars.absolute),
     "pow": _pairwise(scalars.power),

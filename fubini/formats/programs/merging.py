@@ -84,4 +84,6 @@ def key_of(value: Value) -> Value:
     if type(value) is tuple:
         keys = tuple(map(key_of, value))
         return None if any(key is None for key in keys) else keys
-    return fmpq(int(value)) if type(value) is bool else value if type(value) in (fmpq, str) else None
+    if type(value) is bool:
+        return fmpq(int(value))
+    return value if type(value) in (fmpq, str) else None

@@ -21,6 +21,7 @@ from fubini.formats.programs.values import (
     is_text,
     is_truth,
     mismatch,
+    shape_of,
     terms_within,
 )
 from fubini.formats.python_syntax import Syntax
@@ -93,12 +94,3 @@ def _column(value: Value, done: dict[int, Any], depth: int) -> Any:
         is_ragged = len(set(map(shape_of, items))) > 1 or any(item is None for item in items)
         done[id(value)] = None if is_ragged else items, value
     return done[id(value)][0]
-
-
-def shape_of(column: Any) -> tuple[int, ...]:
-    """Return the lengths of the nested lists of a column."""
-    shape = []
-    while isinstance(column, list):
-        shape.append(len(column))
-        column = column[0] if column else None
-    return tuple(shape)

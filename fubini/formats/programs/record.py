@@ -74,8 +74,8 @@ class Record(Facts):
         """Return a new draw of `Real`, `Integer` or `bool`, or an index for a table's axis of some length."""
         name = self._reused(sort) or self._new_name(family)
         variable = boolean(name) if ends is None else real(name)
-        if name in self.variables and ends is not None:
-            before = closed(self.variables[name])  # type: ignore[arg-type]
+        if ends is not None and isinstance(earlier := self.variables.get(name), Real | Integer):
+            before = closed(earlier)
             self.add_variable(name, _domain(sort, (min(before[0], ends[0]), max(before[1], ends[1]))))
             self.box[name] = ends
             if before != ends:
@@ -220,8 +220,8 @@ class Record(Facts):
             return
         both = [name for name in second if name in first]
         for name in _interleaved(list(first), list(second), set(both)):
-            if self.variables[name] is not BOOLEAN:
-                self.box[name] = closed(self.variables[name])  # type: ignore[arg-type]
+            if isinstance(variable := self.variables[name], Real | Integer):
+                self.box[name] = closed(variable)
             laws = [side.get(name) for side in (first, second)]
             other = laws[0] or laws[1] or ONE
             if is_widened and not all(laws) and sum(map(len, variables(other))) > 1:

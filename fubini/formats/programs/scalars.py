@@ -21,7 +21,7 @@ from fubini.formats.programs.values import (
     as_formula,
     as_term,
     describe,
-    is_infinite,
+    is_infinity,
     is_numeric,
     is_text,
     is_truth,
@@ -170,10 +170,10 @@ def _remainder_by(facts: Facts, left: Value, divisor: fmpq) -> Value:
 
 def extreme(facts: Facts, values: Sequence[Value], *, is_max: bool) -> Value:
     """Return the greatest or the least of some numbers."""
-    infinities = [value for value in values if is_infinite(value)]
+    infinities = [value for value in values if is_infinity(value)]
     if infinities and (len(infinities) == len(values) or (math.inf if is_max else -math.inf) in infinities):
         return (max if is_max else min)(infinities)
-    values = [value for value in values if not is_infinite(value)]
+    values = [value for value in values if not is_infinity(value)]
     if all(map(is_truth, values)):
         return known((disjoin if is_max else conjoin)(map(as_formula, values)))
     terms = [linearised(facts, as_term(value)) for value in values]
@@ -210,8 +210,8 @@ def relation(facts: Facts, left: Value, sign: str, right: Value) -> Term:
         return truth(_HOLDS[sign](left, right))
     if is_numeric(left) and is_numeric(right):
         return _numeric_relation(facts, left, sign, right)
-    if all(is_numeric(side) or is_infinite(side) for side in (left, right)):
-        return truth(_HOLDS[sign](*[side if is_infinite(side) else 0 for side in (left, right)]))
+    if all(is_numeric(side) or is_infinity(side) for side in (left, right)):
+        return truth(_HOLDS[sign](*[side if is_infinity(side) else 0 for side in (left, right)]))
     if sign != "==" or {type(left), type(right)} & {Unusable, Maybe}:
         raise mismatch(f"numbers on both sides of {sign}", right if is_numeric(left) else left)
     if is_text(left) and is_text(right):

@@ -38,7 +38,7 @@ class _Later(ast.stmt):
 
 
 class Interpreter(Calls):
-    """Runs a program."""
+    """Runs a program. Each kind of statement has the method `_run_` and its name."""
 
     @property
     def _frame(self) -> Frame:
@@ -87,7 +87,8 @@ class Interpreter(Calls):
         return takes_rest
 
     def _run_for(self, node: ast.For) -> Recursion[None]:
-        (iterable, current), outer = (yield self._iterable(node.iter)), self._frame.get(_BROKEN)
+        iterable, current = yield self._iterable(node.iter)
+        is_nested = _BROKEN in self._frame
         length = len(iterable) if type(iterable) is list else 0
         self.bind(_BROKEN, False)
         self.bind(_JUMPED, False)
@@ -120,13 +121,17 @@ class Interpreter(Calls):
             yield self.loop(iterable, body, current)
         if type(iterable) is list and len(iterable) != length:
             raise ModelError(f"the loop of line {node.lineno} changes the length of its own list: loop over a copy")
+        yield self._leave(node, is_nested)
+
+    def _leave(self, node: ast.For, is_nested: bool) -> Recursion[None]:
+        """End a loop. Its `else` runs where it was not broken, and only a `return` jumps further."""
         broken = self._flag(_BROKEN)
         self.bind(_BROKEN, False)
-        if outer is None:
+        if not is_nested:
             del self._frame[_BROKEN]
         if node.orelse:
             yield self._unless(broken, self.block(node.orelse))
-        for flag in (_JUMPED, _BROKEN) if outer is not None else (_JUMPED,):
+        for flag in (_JUMPED, _BROKEN) if is_nested else (_JUMPED,):
             self.bind(flag, known(disjoin([self._flag(flag), self._flag(RETURNED)])))
 
     def _run__later(self, node: _Later) -> Recursion[None]:

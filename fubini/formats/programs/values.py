@@ -211,6 +211,6 @@ def mismatch(expected: str, value: Value) -> ModelError:
     return ModelError(value.reason if type(value) is Unusable else f"expected {expected}, not {describe(value)}")
 
 
-def is_infinite(value: Value) -> bool:
+def is_infinity(value: Value) -> bool:
     """Tell whether a value is one of the two infinities."""
     return type(value) is float and math.isinf(value)

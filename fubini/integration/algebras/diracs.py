@@ -1,7 +1,6 @@
 """The algebra of point masses. A defined variable meets its definition in one, and integrating it is a substitution."""
 
 import itertools
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
@@ -19,7 +18,7 @@ from fubini.model.arithmetic import as_number, constant, real, scale, subtract
 from fubini.model.comparisons import atom, primitive
 from fubini.model.functions import DIRAC
 from fubini.model.numbers import EPSILON, Array, Columns, Random
-from fubini.model.polynomials import expand
+from fubini.model.polynomials import expanded
 from fubini.model.rewriting import substitute
 from fubini.model.terms import Atom, Call, Polynomial, Term, own_reals, shared
 from fubini.model.variables import integers_of
@@ -87,7 +86,7 @@ class Diracs(Wrapper):
     def call(self, term: Call) -> Value:
         if term.function is not DIRAC:
             return self.inner.call(term)
-        return self._value([([cast(Term, expand(term.args[0], math.inf))], fmpq(1))])
+        return self._value([([expanded(term.args[0])], fmpq(1))])
 
     def select(self, atom: Atom, then: Value, otherwise: Value) -> Value:
         ours, theirs, zero = parts_of(then), parts_of(otherwise), fmpq(0)

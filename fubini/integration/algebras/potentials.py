@@ -22,7 +22,7 @@ from fubini.model.comparisons import sign_test
 from fubini.model.functions import Table
 from fubini.model.logic import signed
 from fubini.model.numbers import EPSILON, Array, Columns, Random
-from fubini.model.polynomials import expand
+from fubini.model.polynomials import expanded
 from fubini.model.ranges import form_range
 from fubini.model.rewriting import substitute
 from fubini.model.terms import Atom, Call, Polynomial, Term, own_reals, variables
@@ -195,11 +195,9 @@ class Potentials(Wrapper):
         if not len(args) == len(names) == len(axes):
             return None
         entries = table.floats[tuple([slice(self.lows[x], self.lows[x] + self.sizes[x]) for x in names])]
-        return (
-            entries.transpose(list(map(names.index, axes)))
-            if entries.shape == tuple(map(self.sizes.get, names))
-            else None
-        )
+        if entries.shape != tuple(map(self.sizes.get, names)):
+            return None
+        return entries.transpose(list(map(names.index, axes)))
 
     def _leaf_or_call(self, term: Term) -> Value:
         return self.inner.call(term) if type(term) is Call else self.inner.leaf(_at(term, {}))
@@ -219,8 +217,9 @@ class Potentials(Wrapper):
 
     def _select_at(self, atom: Atom, values: dict[str, Term], sides: Sequence[Value]) -> Value:
         leaf, holds = signed(sign_test(_at(linear(atom.form, -atom.bound), values), "<="))
-        (below, above), bound = sides if holds else sides[::-1], cast(Atom, leaf).bound
-        least, greatest = form_range(form := cast(Atom, leaf).form, self.box)
+        below, above = sides if holds else sides[::-1]
+        form, bound = cast(Atom, leaf).form, cast(Atom, leaf).bound
+        least, greatest = form_range(form, self.box)
         if not least < bound < greatest:
             return above if bound <= least else below
         return self.inner.select(atom_of(form, "<=", bound), below, above)
@@ -272,9 +271,8 @@ class Potentials(Wrapper):
         is_inside = (numerators % unit == 0) & (indices >= 0) & (indices < self.sizes[name])
         if name in own:
             axes = self._axes([*moving, *[other for other in own if other != name]])
-            moved = np.where(is_inside, indices, 0).astype(np.intp)[
-                (*[slice(None) if x in moving else None for x in axes], ...)
-            ]
+            along = [slice(None) if x in moving else None for x in axes]
+            moved = np.where(is_inside, indices, 0).astype(np.intp)[(*along, ...)]
             places = tuple(map((self._grid(axes) | {name: moved}).get, own))
             value = self._value(axes, arranged(cast(Potential, value).entries, lambda array: array[(*places, ...)]))
         return value if is_inside.all() else self.multiply(value, self._mask(moving, is_inside))
@@ -301,9 +299,8 @@ class Potentials(Wrapper):
         for start in range(0, count, step := max(_DRAWN_AT_ONCE // len(values), 1)):
             tick()
             size = min(step, count - start)
-            columns = {x: np.tile(given[x][start : start + size], len(values)) for x in given} | {
-                name: values.repeat(size)
-            }
+            columns = {x: np.tile(given[x][start : start + size], len(values)) for x in given}
+            columns[name] = values.repeat(size)
             logs = sum([logs_at(factor, columns) for factor in factors], np.zeros(size * len(values), complex))
             picks = choose_by_log(list(logs.reshape(len(values), size)), generator)
             drawn[start : start + size] = np.where(picks < 0, np.nan, values[picks])
@@ -311,4 +308,4 @@ class Potentials(Wrapper):
 
 
 def _at(term: Term, values: dict[str, Term]) -> Polynomial:
-    return cast(Polynomial, expand(substitute([term], values)[0] if values else term, math.inf))
+    return expanded(substitute([term], values)[0] if values else term)

@@ -21,11 +21,12 @@ from fubini.model.arithmetic import as_number
 from fubini.model.counts import BINOMIAL
 from fubini.model.functions import called
 from fubini.model.numbers import Array, rounded
-from fubini.model.polynomials import context, expand, from_term, univariate
+from fubini.model.polynomials import context, expanded, from_term, univariate
 from fubini.model.terms import Call, Polynomial, own_reals, variables
 from fubini.runtime.budget import tick
 
-_FIRST_PIECES, _CALL_ERROR, _FLOOR = 16, 1e-13, 1e-200
+_FIRST_PIECES = 16  # equal ones, from which a call is fitted
+_CALL_ERROR, _FLOOR = 1e-13, 1e-200  # of its values: relative to each, and to the greatest
 
 
 class MovablePieces(Pieces):
@@ -35,13 +36,13 @@ class MovablePieces(Pieces):
         """A call has at most one real here, unless it is a binomial that is to be multiplied out."""
         names = variables(term)[0]
         if term.function is BINOMIAL and not self.accuracy:
-            return self.leaf(cast(Polynomial, expand(BINOMIAL.multiplied_out(*term.args), math.inf)))
+            return self.leaf(expanded(BINOMIAL.multiplied_out(*term.args)))
         return self._fitted(term, names[0]) if names else number_of(term)
 
     def _fitted(self, term: Call, name: str) -> Curve:
         """Return a call as a curve, from its values at the nodes of pieces that are split until they fit."""
         (low, high), nodes = self.box[name], rule(self.rounding.terms + 8, "float64")
-        args = [univariate(from_term(cast(Polynomial, expand(arg, math.inf)), [name])) for arg in term.args]
+        args = [univariate(from_term(expanded(arg), [name])) for arg in term.args]
         roots = [root for arg in args[:1] if arg.degree() == 1 and low < (root := -arg[0] / arg[1]) < high]
         first = {low + (high - low) * fmpq(k, _FIRST_PIECES) for k in range(_FIRST_PIECES + 1)}.union(roots)
 

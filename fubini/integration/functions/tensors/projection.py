@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from flint import fmpq
@@ -22,8 +22,8 @@ from fubini.integration.functions.tensors.axes import Axis, to_lagrange
 from fubini.integration.functions.tensors.dense import Dense
 from fubini.model.functions import called
 from fubini.model.numbers import Array, rounded
-from fubini.model.polynomials import expand, from_term, in_floats, moved
-from fubini.model.terms import Atom, Box, Polynomial
+from fubini.model.polynomials import expanded, from_term, in_floats, moved
+from fubini.model.terms import Atom, Box
 from fubini.runtime.budget import reserve, tick
 
 _GRAZE = 1e-14  # of a plane's terms: a cut this shallow is only the rounding of a breakpoint that lies on the plane
@@ -55,7 +55,7 @@ class Explicit:
         self.names, self._order = sorted(self.root.scope), list(nodes.nodes(self.root))
         placements = [(box[name][0], box[name][1] - box[name][0]) for name in self.names]
         self._arguments = {
-            node: [nodes.Polynomial(cast(Polynomial, expand(arg, math.inf))) for arg in node.term.args]
+            node: [nodes.Polynomial(expanded(arg)) for arg in node.term.args]
             for node in self._order
             if type(node) is nodes.Call
         }
