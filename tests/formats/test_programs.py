@@ -227,3 +227,23 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
     (tmp_path / "a.PPL").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     model, expected = fubini.read(tmp_path / "a.PPL"), program(text)
     assert write_native(model) == write_native(expected) and model.query_texts == ('é == "à"',)
+
+
+@pytest.mark.parametrize(
+    ("text", "mean"),
+    [
+        ("y = np.random.rand(3).sum() + np.random.randn() ** 2", 2.5),
+        ("y = chisquare(3)", 3),
+        ("x = [1, 2]\nx.insert(1, uniform(0, 1))\ny = x[1] + 10 * x[2]", 20.5),
+        ("y = (~(uniform(0, 1, 2) < 0.3)).sum()", 1.4),
+        ("y = uniform(0, 1)\nassert y <= 1", 0.5),
+        ("k = poisson(3)\nobserve(2 <= k <= 3)\ny = [0, 0, 5, 7][k]", 6),
+    ],
+)
+def test_less_common_spellings(text, mean):
+    assert fubini.compile(program("import numpy as np\n" + text)).expectation("y") == pytest.approx(mean)
+
+
+def test_an_assertion_that_can_fail_is_refused():
+    with pytest.raises(ModelError, match="assertion can fail"):
+        program("assert uniform(0, 1) < 0.9")

@@ -1,5 +1,6 @@
 """The solver and the test for an interior, against Fourier-Motzkin elimination."""
 
+import gc
 import os
 import random
 import signal
@@ -136,7 +137,9 @@ def test_a_timeout_is_an_error_and_not_an_answer():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_inside_z3():
+def test_ctrl_c_inside_z3(request):
+    gc.disable()  # Hypothesis has a callback in each collection, and Python drops an interrupt that lands there
+    request.addfinalizer(gc.enable)
     solver = Solver(*pigeonhole(14))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
