@@ -22,9 +22,9 @@ class Category(NamedTuple):
     labels: tuple[str, ...]
 
 
-def indexed(index: Term, items: Sequence[Term], first: int = 0) -> Term:
-    """Return `items[index - first]` as a balanced tree of thresholds, for an integer expression in that range."""
-    return by_thresholds(index, list(enumerate(items, first)), ite)
+def indexed(index: Term, items: Sequence[Term]) -> Term:
+    """Return `items[index]` as a balanced tree of thresholds, for an integer expression in that range."""
+    return by_thresholds(index, list(enumerate(items)), ite)
 
 
 def by_thresholds(

@@ -30,8 +30,9 @@ class Floats(NamedTuple):
     drift: float = 0.0
 
     @classmethod
-    def of_doubles(cls, values: Array, error: float = EPSILON) -> "Floats":
-        return cls(values, 0.0, error, 0 * values if values.min() < 0 else None).normalised()
+    def of_doubles(cls, values: Array) -> "Floats":
+        """Return some floats that have each been rounded once."""
+        return cls(values, 0.0, EPSILON, 0 * values if values.min() < 0 else None).normalised()
 
     @classmethod
     def of_logs(cls, logs: Array, error: float) -> "Floats":
@@ -45,6 +46,7 @@ class Floats(NamedTuple):
 
     @classmethod
     def of_numbers(cls, numbers: Array) -> "Floats":
+        """Return some rationals and balls. Radii that are all small beside their values become one `error`."""
         balls = [number if isinstance(number, Ball) else Ball.around(number) for number in numbers.flat]
         rows = [(float(ball.digits), float(ball.error), ball.exponent) for ball in balls]
         values, radii, exponents = np.array(rows, float).T.reshape(3, *numbers.shape)
