@@ -117,7 +117,8 @@ class Distribution(Density):
                 self._profiles[index, sign] = ProfileTable(
                     *self._split(self.levels[index]), self.total, self.origin, sign, lost
                 )
-            yield self._profiles[index, sign]
+            if self._profiles[index, sign].is_finite:
+                yield self._profiles[index, sign]
 
     def _at(self, t: fmpq) -> Number:
         def at(level: Level) -> Number:

@@ -14,7 +14,7 @@ from fubini.model.variables import Variables
 from fubini.runtime.workers import Spread
 
 # For each level of smooth functions: the share of its part of the error that a step may use, its depth and its reach.
-_SMOOTH_LEVELS = (1 / 2, 30, 2.5), (1 / 40, 800, 12), (0, 3e4, 45), (0, 2e6, 45)
+_SMOOTH_LEVELS = (1 / 2, 30, 4), (1 / 40, 800, 12), (0, 3e4, 45), (0, 2e6, 45)
 _FINEST, _ROUGHEST = 2e-14, 1e-6  # the limits on the relative error of such a step
 
 

@@ -22,11 +22,13 @@ class Mark(NamedTuple):
     """A place that quadrature must not miss.
 
     Either the function is singular there, like `|x - place|**order`, or it is smooth and changes within `width`.
+    Where marks have met, `width` is the least of theirs, and `widest` keeps the scale on which the function falls off.
     """
 
     place: fmpq
     order: float = math.inf
     width: float = math.inf
+    widest: float = 0
 
 
 class Family(Function):

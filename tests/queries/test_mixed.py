@@ -225,3 +225,28 @@ def test_order_statistics_given_the_least(count):
     """Exponentials forget: the gaps above the least have the means 1 / (count - 1), ..., 1."""
     circuit = solve(f"s = sorted(exponential(1, size={count}))").condition(values={"s[0]": 1})
     assert circuit.expectation("s[2]") == nine(1 + 1 / (count - 1) + 1 / (count - 2))
+
+
+@pytest.mark.parametrize(
+    ("support", "count"),
+    [
+        ("abs(k) == 2 and abs(m) <= 0", 2),
+        ("abs(k) + abs(m) == 2", 8),
+        ("max(k, m) == 3 and k >= 0 and m >= 0", 7),
+        ("m == 0 and 0 <= x <= 1 and (k if x < 0.5 else 3 + x + abs(k)) <= 2 and k >= 2", 0.5),
+    ],
+)
+def test_equalities_bound_integers(support, count):
+    assert (
+        fubini.compile(
+            fubini.Model(support, integers=["k", "m"], bounds={"x": (0, 1)} if "x <" in support else {})
+        ).wmi()
+        == count
+    )
+
+
+def test_a_long_sum_of_rare_claims():
+    counts = np.arange(1, 121)
+    tail = stats.binom.pmf(counts, 120, 0.4) @ stats.gamma.sf(6000, counts, scale=94)
+    total = solve("total = sum(exponential(94) if bernoulli(0.4) else 0 for _ in range(120))").marginal("total")
+    assert total.quantile(1 - tail) == nine(6000)

@@ -10,7 +10,7 @@ from flint import fmpq
 
 from fubini.compiler.prepare.bounds import find_box
 from fubini.compiler.prepare.problem import Problem, eliminated, settled
-from fubini.compiler.prepare.whole import halfway
+from fubini.compiler.prepare.whole import relaxed
 from fubini.model.functions import calls
 from fubini.model.ranges import wide_range
 from fubini.model.rewriting import factorize, substitute, transform
@@ -117,7 +117,7 @@ def stated(model: Specification, values: Mapping[str, Term]) -> Statement:
 def _bounded(statement: Statement, declared: Bounds) -> Statement:
     """Find the ranges that the factors imply. A real may have none if the weight is smooth."""
     integers, half = integers_of(statement.variables), fmpq(1, 2)
-    factors = transform(substitute(statement.factors, statement.inlined()), lambda term: halfway(term, integers))
+    factors = transform(substitute(statement.factors, statement.inlined()), lambda term: relaxed(term, integers))
     is_smooth = any(call.function.is_smooth for call in calls(*factors, *statement.laws.values()))
     bounds = bounds_of(statement.variables) | {x: e for x, e in declared.items() if x in integers or not is_smooth}
     for name in integers:

@@ -52,6 +52,7 @@ from fubini.runtime.walk import components
 _MAX_CASES = 32  # of one definition
 _MAX_LEAVES = 12  # of maxima and minima that share their operands
 _MAX_VALUES = 200_000  # of an integer that is made for a discrete expression
+_SPARSE = 4  # steps to each of some numbers, beyond which they are listed
 _TANGLED = 4  # reals. Fewer are quick enough as they are, and stay exact
 _FOCUS = "\0"  # the user of the names in a query
 
@@ -329,22 +330,24 @@ class _Structure:
         return result
 
     def _tag(self, points: Sequence[Term]) -> tuple[Term, Term, dict[Term, Term]] | None:
-        """Return a Boolean for taking one of some discrete values, the value then, and where that is each of them."""
+        """Return a Boolean for taking one of some discrete values, the value then, and where that is each of them.
+
+        An integer counts the value in steps. If that would leave many gaps between some numbers, it lists them.
+        """
         if not points:
             return FALSE, ZERO, {}
-        numbers, step = (
-            list(map(as_number, points)),
-            common_step([cast(fmpq, spacing(p, self.integers)) for p in points]),
-        )
-        low, high = (extreme([end for p in points for end in wide_range(p, self.box)]) for extreme in (min, max))
-        if None in numbers and high - low > _MAX_VALUES * step:
+        step = common_step([cast(fmpq, spacing(point, self.integers)) for point in points])
+        ends = [end for point in points for end in wide_range(point, self.box)]
+        low, high = min(ends), max(ends)
+        is_listed = None not in map(as_number, points) and high - low > _SPARSE * len(points) * step
+        if not is_listed and high - low > _MAX_VALUES * step:
             return None
         is_point = self._declare(f"{self._name} is a point", BOOLEAN)
         if low == high:
             return is_point, constant(low), dict.fromkeys(points, ONE)
-        low, high = (low / step, high / step) if None in numbers else (fmpq(0), fmpq(len(points) - 1))
+        low, high = (fmpq(0), fmpq(len(points) - 1)) if is_listed else (low / step, high / step)
         index = self._declare(f"{self._name} point", Integer(low, high))
         self._add(implies(negate(is_point), compare(index, "<=", constant(low))))
-        places = [scale(point, 1 / step) if None in numbers else constant(i) for i, point in enumerate(points)]
-        value = scale(index, step) if None in numbers else indexed(index, points)
+        places = [constant(i) if is_listed else scale(point, 1 / step) for i, point in enumerate(points)]
+        value = indexed(index, points) if is_listed else scale(index, step)
         return is_point, value, {point: DIRAC(subtract(index, place)) for point, place in zip(points, places)}

@@ -9,13 +9,28 @@ from typing import Any
 
 from flint import fmpq
 
-from fubini.model.comparisons import atom
-from fubini.model.logic import conjoin, negate, signed
+from fubini.model.arithmetic import constant
+from fubini.model.cases import branches
+from fubini.model.comparisons import atom, compare, sign_test
+from fubini.model.logic import conjoin, disjoin, negate, signed
 from fubini.model.specification import Specification
-from fubini.model.terms import Atom, Call, Mul, Polynomial, Power, Term, own_reals, value_arguments
+from fubini.model.terms import (
+    TRUE,
+    Atom,
+    Call,
+    Comparison,
+    Ite,
+    Mul,
+    Polynomial,
+    Power,
+    Term,
+    own_reals,
+    value_arguments,
+)
 from fubini.model.variables import Integer
 from fubini.runtime.walk import postorder
 
+_MAX_CASES = 10_000
 _HALF = fmpq(1, 2)
 
 
@@ -27,6 +42,29 @@ def halfway(formula: Term, integers: Container[str]) -> Term:
     at_most, below = (atom(leaf.form, "<=", end) for end in (leaf.bound.floor() + _HALF, leaf.bound.ceil() - _HALF))
     moved = {"<=": at_most, "<": below}.get(leaf.relation) or conjoin([at_most, negate(below)])
     return moved if holds else negate(moved)
+
+
+def relaxed(formula: Term, integers: Collection[str]) -> Term:
+    """As `halfway`, for any comparison. Where it holds of integers, it then holds of the reals around them too."""
+    leaf, holds = signed(formula)
+    if type(leaf) is not Comparison or not _may_be_discrete(difference := leaf.args[0], integers):
+        return halfway(formula, integers)
+    if step := spacing(difference, integers):
+        at_most, below = (compare(difference, "<=", constant(way * step / 2)) for way in (1, -1))
+        moved = {"<=": at_most, "<": below, "==": conjoin([at_most, negate(below)])}[leaf.relation]
+    else:
+        cases = branches(difference, _MAX_CASES) or [(TRUE, difference)]
+        moved = disjoin([conjoin([guard, halfway(sign_test(d, leaf.relation), integers)]) for guard, d in cases])
+    return moved if holds else negate(moved)
+
+
+def _may_be_discrete(expression: Term, integers: Collection[str]) -> bool:
+    """Tell whether an expression has integers, and a case without any real."""
+    found: dict[Term, bool] = {}
+    for term in postorder([expression], value_arguments):
+        parts = [*map(found.get, value_arguments(term)), *[name in integers for name in own_reals(term)]]
+        found[term] = (any if type(term) is Ite else all)(parts)
+    return found[expression] and not value_names(expression).isdisjoint(integers)
 
 
 def value_names(expression: Term) -> set[str]:

@@ -33,11 +33,12 @@ class Point(NamedTuple):
 
 
 class Plane(NamedTuple):
-    """A mark in several reals, which lies where `height` is zero. The width is in units of the height."""
+    """A mark in several reals, which lies where `height` is zero. The widths are in units of the height."""
 
     height: Affine
     order: float
     width: float
+    widest: float = 0
 
 
 class Factor:
@@ -84,7 +85,7 @@ class Ridge(Factor):
 
     @property
     def planes(self) -> Iterable[Plane]:
-        return [Plane(self.argument.shifted(-mark.place), mark.order, mark.width) for mark in self.shape.marks]
+        return [Plane(self.argument.shifted(-place), *sizes) for place, *sizes in self.shape.marks]
 
     def substituted(self, name: str, image: Affine) -> "Ridge":
         return Ridge(self.shape, self.argument.substituted(name, image))
@@ -161,7 +162,7 @@ class Mixture(Factor):
 def planes_of(factors: Powers) -> list[Plane]:
     """Return the planes of a product."""
     return [
-        plane if k == 1 else Plane(plane.height, plane.order * k, plane.width / k**0.5)
+        plane if k == 1 else Plane(plane.height, plane.order * k, plane.width / k**0.5, plane.widest)
         for factor, k in factors.items()
         for plane in factor.planes
     ]

@@ -154,7 +154,7 @@ class Integrator:
             mark = _mark(plane)
             point = {_ARGUMENT: mark.place, name: line.place.at({_ARGUMENT: mark.place})}
             is_inside = mark.order < math.inf and all(limit.at(point) >= 0 for limit in limits)
-            marks.append(mark if is_inside else Mark(mark.place, width=mark.width))
+            marks.append(mark if is_inside else mark._replace(order=math.inf))
         marks += [
             _mark(plane) for plane in planes_of(dict(powers)) if plane.height.form and not plane.height.slope(name)
         ]
@@ -179,7 +179,9 @@ def _pivot(powers: Powers, name: str) -> Factor | None:
     """Return the costliest factor, unless another is so much narrower that it would be lost in that one's argument."""
     if len(powers) < 2:
         return next(iter(powers), None)
-    widths = {f: f.shape.finest / abs(float(f.argument.slope(name))) for f in powers if type(f) is Ridge}
+    widths: dict[Factor, float] = {
+        f: f.shape.finest / abs(float(f.argument.slope(name))) for f in powers if type(f) is Ridge
+    }
     limit = _MAX_CONTRAST * min(widths.values(), default=math.inf)
     return max([f for f in powers if not limit < widths.get(f, 0) < math.inf], key=lambda factor: factor.cost)
 
@@ -196,7 +198,9 @@ def _solved(argument: Affine) -> tuple[str, Affine]:
 
 def _mark(plane: Plane) -> Mark:
     slope = plane.height.slope(_ARGUMENT)
-    return Mark(-plane.height.offset / slope, plane.order, plane.width / abs(float(slope)))
+    return Mark(
+        -plane.height.offset / slope, plane.order, plane.width / (unit := abs(float(slope))), plane.widest / unit
+    )
 
 
 def lone_bell(powers: Powers, name: str) -> Bell | None:

@@ -6,27 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from flint import fmpq
 
 from fubini.integration.functions.smooth.affine import Affine
 from fubini.integration.functions.smooth.factors import Plane
 from fubini.integration.functions.smooth.shapes import Ends
 from fubini.model.distributions import Mark
-from fubini.model.numbers import Array, binary_value
+from fubini.model.numbers import Array
 
 REACH = 3  # widths, which are the unit in which nodes spread out from a mark
 _MAX_ORDER = 8  # beyond it, a singularity costs less unmarked
 _MAX_ROUGH = 30  # the order beyond which no quadrature feels a singularity
 _MAX_MARKS, _LEAST_DROPPED = 64, 3  # of one function, beyond which orders from this one up go too
-_MUCH_WIDER = 4  # times the others, from which a width needs a mark of its own
 _NEAR = 4  # widths, within which a mark is found from a finer one
 
 
 class Line(NamedTuple):
-    """A mark at an affine function of the other reals. `side` is 1 for a lower limit, and -1 for an upper one.
-
-    Where several marks meet, `width` is the least of theirs, and `widest` the greatest that is finite.
-    """
+    """A mark at an affine function of the other reals. `side` is 1 for a lower limit, and -1 for an upper one."""
 
     place: Affine
     order: float
@@ -38,6 +33,11 @@ class Line(NamedTuple):
 def is_rough(order: float) -> bool:
     """Tell whether a function is no polynomial near a mark, even on one side, and is felt to be so."""
     return order < _MAX_ROUGH and order % 1 != 0
+
+
+def widest_of(width: float, widest: float) -> float:
+    """Return the greatest finite scale that a mark tells of, or zero."""
+    return max(widest, width if width < math.inf else 0)
 
 
 def _joint_order(one: float, other: float, is_product: bool) -> float:
@@ -52,10 +52,10 @@ def lines_along(name: str, planes: Iterable[Plane], limits: Iterable[Affine]) ->
         line = Line(limit.root(name), 0, math.inf, 1 if limit.slope(name) > 0 else -1)
         found[line.place, line.side] = line
     sides = dict(found.keys())
-    for height, order, width in planes:
+    for height, order, width, widest in planes:
         if slope := height.slope(name):
-            side, width = sides.get(place := height.root(name), 0), width / abs(float(slope))
-            widest = width if width < math.inf else 0
+            side, unit = sides.get(place := height.root(name), 0), abs(float(slope))
+            width, widest = width / unit, widest_of(width, widest) / unit
             if before := found.get((place, side)):
                 widest = max(widest, before.widest)
                 order, width = _joint_order(before.order, order, bool(side)), min(before.width, width)
@@ -71,25 +71,24 @@ def crossings(lines: Sequence[Line]) -> Iterator[tuple[Plane, Line]]:
     for ours, theirs in itertools.combinations(parallel.values(), 2):
         for one, other in itertools.product(ours, theirs):
             widths = [line.width for line in (one, other) if line.width < math.inf]
+            widest = math.hypot(one.widest, other.widest)
             order = _joint_order(one.order, other.order + 1, True) if one.order + other.order < math.inf else math.inf
-            yield Plane(height := one.place.plus(other.place, -1), order, math.hypot(*widths) or math.inf), one
+            yield Plane(height := one.place.plus(other.place, -1), order, math.hypot(*widths) or math.inf, widest), one
             if order == math.inf and len(widths) == 2 and min(one.order, other.order) < math.inf:
                 yield Plane(height, order, widths[other.order == math.inf]), one  # a singularity is blurred by no more
-            if (widest := max(one.widest, other.widest)) > _MUCH_WIDER * max(widths, default=math.inf):
-                yield Plane(height, math.inf, widest), one
 
 
 def worth_keeping(marks: Iterable[Mark], ends: Ends) -> list[Mark]:
     """Return the marks that a function between two ends needs, in order. Each end is one."""
     low, high = ends
-    found, widest = {end: Mark(end) for end in ends if end is not None}, Mark(fmpq(0), width=0)
+    found, widest = {end: Mark(end) for end in ends if end is not None}, 0.0
     for mark in marks:
         inside = low if low is not None and mark.place < low else high
         if inside is None or (inside is high and mark.place <= inside):
             inside = mark.place
         order = mark.order if inside == mark.place else math.inf
         width = mark.width + float(abs(inside - mark.place)) / REACH
-        widest = Mark(inside, width=width) if widest.width < width < math.inf else widest
+        widest = max(widest, widest_of(width, mark.widest))
         before = found.get(inside, Mark(inside))
         found[inside] = Mark(inside, _joint_order(before.order, order, False), min(before.width, width))
     orders = sorted([mark.order for mark in found.values()])
@@ -99,17 +98,7 @@ def worth_keeping(marks: Iterable[Mark], ends: Ends) -> list[Mark]:
         near = (abs(float(m.place - mark.place)) <= _NEAR * mark.width for m in kept if m.width <= 2 * mark.width)
         if mark.order >= highest and mark.place not in ends and not any(near):
             kept.append(Mark(mark.place, width=mark.width))
-    return sorted(kept + _outpost(widest, kept, ends))
-
-
-def _outpost(widest: Mark, kept: Sequence[Mark], ends: Ends) -> list[Mark]:
-    """Return a mark that tells of the widest scale, if finer ones hide it. A table must reach that far."""
-    if widest.width <= _MUCH_WIDER * max([mark.width for mark in kept if mark.width < math.inf], default=0):
-        return []
-    (low, high), taken = ends, {mark.place for mark in kept}
-    places = [widest.place + way * binary_value(widest.width) for way in (1, -1)]
-    inside = [x for x in places if (low is None or low < x) and (high is None or x < high) and x not in taken]
-    return [Mark(place, width=widest.width) for place in inside[:1]]
+    return sorted([mark._replace(widest=widest) for mark in kept])
 
 
 def scales(gaps: Array, reaches: Array) -> Array:

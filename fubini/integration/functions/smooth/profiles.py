@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from flint import fmpq
 
-from fubini.errors import MassError
+from fubini.errors import Divergent, MassError
 from fubini.integration.functions.balls import Number, centre, exponential, log_size
 from fubini.integration.functions.smooth.affine import Affine
 from fubini.integration.functions.smooth.factors import values_at
@@ -97,6 +97,14 @@ class ProfileTable:
     @cached_property
     def edges(self) -> Array:
         return self.quantile(np.array([0.001, 0.999]))[0]
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the density's tables reach far enough to be integrated."""
+        try:
+            return bool(self._cumulative)
+        except Divergent:
+            return False
 
     def piece(self, points: Array) -> Array:
         return np.zeros(len(points), int)

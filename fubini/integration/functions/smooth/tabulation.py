@@ -15,7 +15,7 @@ import numpy as np
 from flint import fmpq
 
 from fubini.integration.functions.curves.series import chebyshev, rule
-from fubini.integration.functions.smooth.marks import REACH, is_rough, scales, worth_keeping
+from fubini.integration.functions.smooth.marks import REACH, is_rough, scales, widest_of, worth_keeping
 from fubini.integration.functions.smooth.places import distance, exact, places, plus
 from fubini.integration.functions.smooth.quadrature import excused
 from fubini.integration.functions.smooth.shapes import Ends, Logs, Reader, Shape
@@ -54,7 +54,7 @@ class _Segments:
         self.marks = places([mark.place for mark in marks])
         self.lengths = np.array([np.inf, *distance(self.marks[:-1], self.marks[1:]), np.inf])
         near = scales(self.lengths[1:-1], np.array([REACH * mark.width for mark in marks]))
-        self.widest = max([REACH * mark.width for mark in marks if mark.width < np.inf], default=0)
+        self.widest = REACH * max([widest_of(mark.width, mark.widest) for mark in marks])
         self.widest = self.widest or max(abs(self.marks.real).max(), 1)
         self.is_closed = np.ones((len(self.lengths), 2))
         self.is_closed[0, 0] = self.is_closed[-1, 1] = 0
