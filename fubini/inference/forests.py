@@ -15,14 +15,18 @@ import numpy as np
 from flint import fmpq
 
 from fubini.compiler.blocks import Event, Steps, fold, is_event
-from fubini.compiler.forests import MAX_INPUTS, Axes, Leaves, is_forest, tests_in
+from fubini.compiler.forests import MAX_INPUTS, Axes, Leaves, is_forest, is_test, tests_in
+from fubini.compiler.prepare.extremes import summands_of
 from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.integration.functions.balls import Ball, Number, centre, is_within, quotient, radius
 from fubini.integration.precision import SHARE
+from fubini.model.arithmetic import add, constant, scale
+from fubini.model.comparisons import sign_test
 from fubini.model.logic import boolean, conjoin, negate, truth
 from fubini.model.numbers import EPSILON, Array, nearest_float
-from fubini.model.rewriting import factorize, substitute
-from fubini.model.terms import TRUE, Power, Term
+from fubini.model.rewriting import factorize, substitute, transform
+from fubini.model.terms import TRUE, Comparison, Ite, Power, Term
+from fubini.model.trees import map_leaves
 from fubini.model.variables import BOOLEAN
 from fubini.runtime.budget import tick
 from fubini.runtime.walk import components, postorder
@@ -70,6 +74,18 @@ class Integrals(Protocol):
         """Return the integrals of another statement."""
 
 
+def _by_class(term: Term) -> Term:
+    """Return a comparison of a choice that forests make, such as a class, as a formula in their own comparisons."""
+    if type(term) is not Comparison or is_forest(term.args[0]):
+        return term
+    parts, number = summands_of(term.args[0])
+    if len(parts) != 1 or type(choice := next(iter(parts))) is not Ite:
+        return term
+    return map_leaves(
+        choice, lambda leaf: sign_test(add([scale(leaf, parts[choice]), constant(number)]), term.relation)
+    )
+
+
 class Forests:
     """The integrals of a statement times forests, their squares and their events."""
 
@@ -101,7 +117,7 @@ class Forests:
         for name in self.statement.ancestors(names_in(term)) if self._defined else ():
             if name in self._defined or (name in definitions and images.keys() & self.statement.parents(name)):
                 (images[name],) = substitute([definitions[name]], images)
-        term = substitute([term], images)[0] if images else term
+        term = transform(substitute([term], images), _by_class)[0] if images else term
         return term if has_forest(term) else None
 
     @functools.cached_property
@@ -185,12 +201,13 @@ class Forests:
 
 
 def has_forest(term: Term) -> bool:
-    """Tell whether a term is a forest, or a formula or a power of one."""
+    """Tell whether a term is a forest, or a formula, a power or a choice made of some."""
     return any(is_forest(part) for part in postorder([term], _above_sums))
 
 
 def _above_sums(term: Term) -> tuple[Term, ...]:
-    return term.args if term.is_formula or type(term) is Power else ()
+    is_class = type(term) is Ite and not is_test(term.args[0])
+    return term.args if term.is_formula or type(term) is Power or is_class else ()
 
 
 def _shared(

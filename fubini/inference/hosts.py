@@ -26,6 +26,7 @@ from fubini.model.functions import DIRAC, calls
 from fubini.model.logic import ite
 from fubini.model.rewriting import transform
 from fubini.model.terms import TRUE, Atom, Call, Comparison, Term, subterms, variables
+from fubini.model.variables import Discrete, Integer
 from fubini.runtime.workers import Spread
 
 _RECENT = 8  # engines that are kept
@@ -124,10 +125,17 @@ class Hosts:
             host = self._host(problem, restated, self.max_width, _MAX_BITS)
         return host or self._host(*decided(problem, restated), self.max_width)
 
+    def _picks_reals(self, name: str) -> bool:
+        """Tell whether a variable is an integer whose value says which of many reals meet, as that of a winner does."""
+        variables = self.statement.variables
+        if type(variables.get(name)) is not Integer:
+            return False
+        return sum([not isinstance(variables.get(x), Integer | Discrete) for x in self.statement.parents(name)]) > 3
+
     def _host(self, problem: Problem, term: Term, max_width: float, max_bits: float = math.inf) -> Host | None:
         """A term that is more than a question about one variable becomes a factor, so that it shapes the order."""
         names = names_in(term)
-        is_wide = len(names) > _FEW_NAMES or len(variables(term)[0]) > 1
+        is_wide = len(names) > _FEW_NAMES or len(variables(term)[0]) > 1 or any(map(self._picks_reals, names))
         if is_factor := (is_wide and term.is_formula) or any(calls(term)):
             product = settled([*problem.factors, term], problem.variables, {}, cut=problem.cut)
             problem, term = dataclasses.replace(product, is_gridded=problem.is_gridded), TRUE

@@ -59,6 +59,7 @@ class Planner:
 
     def integral(self, term: Term, alone: bool = False) -> Number:
         """Return the integral of the statement times a formula or an expression."""
+        term = _as_formula(term)
         if forest := self.forests.spelt_out(term):
             if (number := self.forests.integral(forest)) is not None:
                 return number
@@ -105,7 +106,7 @@ class Planner:
         parts, number = ({}, fmpq(0)) if is_local or expression.degree > 1 else self._terms(expression)
         if len(parts) > 1:
             self.hosts.compile_whole()
-            masses = [c * self.integral(_as_formula(part)) for part, c in self._gathered(parts).items()]
+            masses = [c * self.integral(part) for part, c in self._gathered(parts).items()]
             if is_within(mean := number + quotient(sum(masses, fmpq(0)), self.total()), self.tolerance or 0):
                 return mean
         return quotient(self.integral(expression), self.total())

@@ -15,6 +15,7 @@ from fubini.runtime.workers import Spread
 
 # For each level of smooth functions: the share of its part of the error that a step may use, its depth and its reach.
 _SMOOTH_LEVELS = (1 / 2, 30, 4), (1 / 40, 800, 12), (0, 3e4, 45), (0, 2e6, 45)
+_LOOSE = 4e-6  # an error from which grids or particles are quicker than three integrals within each other
 _FINEST, _ROUGHEST = 2e-14, 1e-6  # the limits on the relative error of such a step
 
 
@@ -33,7 +34,8 @@ class Ladder(Precision):
         """Return the algebra of a level."""
         algebra: Algebra = MovablePieces(variables, self.accuracies[index], spread, wide)
         if self.is_smooth:
-            share, *extent = _SMOOTH_LEVELS[index]
-            algebra = Smooths(algebra, Resolution(min(max(share * self._share, _FINEST), _ROUGHEST), *extent))
+            share, depth, reach = _SMOOTH_LEVELS[index]
+            resolution = Resolution(min(max(share * self._share, _FINEST), _ROUGHEST), depth, reach)
+            algebra = Smooths(algebra, resolution._replace(nesting=2) if self.error >= _LOOSE else resolution)
         algebra = Potentials(algebra) if self.needs.integers else algebra
         return Diracs(algebra) if self.needs.masses else algebra

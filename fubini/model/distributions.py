@@ -14,7 +14,15 @@ from fubini.model.comparisons import compare
 from fubini.model.functions import Function
 from fubini.model.logic import conjoin, ite
 from fubini.model.numbers import Array, Values, binary_value
-from fubini.model.special import LOG_ROOT_TAU, log_poisson, scipy_special, zero_outside
+from fubini.model.special import (
+    LOG_ROOT_TAU,
+    interpolated,
+    log_gamma_quantile,
+    log_poisson,
+    logit_beta_quantile,
+    scipy_special,
+    zero_outside,
+)
 from fubini.model.terms import Term
 
 
@@ -166,7 +174,7 @@ class _Gamma(_Exponential):
         return [Mark(fmpq(0), float(shape - 1)), Mark(shape * scale, width=float(shape) ** 0.5 * float(scale))]
 
     def quantile(self, shares: Array, *parameters: Any) -> Values:
-        return parameters[1] * scipy_special().gammaincinv(parameters[0], shares)
+        return parameters[1] * np.exp(interpolated(log_gamma_quantile, shares, parameters[0]))
 
 
 class _Weibull(_Exponential):
@@ -226,7 +234,7 @@ class _Beta(Family):
         return [Mark(fmpq(0), float(a - 1)), Mark(a / (a + b), width=deviation), Mark(fmpq(1), float(b - 1))]
 
     def quantile(self, shares: Array, *parameters: Any) -> Values:
-        return scipy_special().betaincinv(*parameters, shares)
+        return scipy_special().expit(interpolated(logit_beta_quantile, shares, *parameters))
 
 
 UNIFORM, TRIANGULAR, NORMAL, LAPLACE, LOGISTIC = _Uniform(), _Triangular(), _Normal(), _Laplace(), _Logistic()

@@ -41,3 +41,13 @@ def test_a_boosted_model_of_a_mixed_population():
     high = shares * (values > 0.3)
     assert circuit.expectation("y", given="y > 0.3") == pytest.approx(high @ values / high.sum(), rel=1e-9)
     assert circuit.marginal("y").cdf(-1) == pytest.approx(shares @ (values <= -1), rel=1e-9)
+
+
+def test_the_classes_of_a_forest():
+    ensemble = pytest.importorskip("sklearn.ensemble")
+    rows = np.random.default_rng(0).integers(0, 8, (400, 3))
+    fitted = ensemble.RandomForestClassifier(40, max_depth=4, random_state=0).fit(rows, (rows @ [1, 2, 3]) // 7 % 3)
+    circuit = fubini.compile(fubini.program("y = f(integers(0, 8, size=3))\nis_first = y == 0", f=fitted))
+    classes = fitted.predict(list(itertools.product(range(8), repeat=3)))
+    assert circuit.marginal("y") == pytest.approx(dict(enumerate(np.bincount(classes) / 512)), rel=1e-9)
+    assert circuit.expectation("is_first") == pytest.approx(np.mean(classes == 0), rel=1e-9)

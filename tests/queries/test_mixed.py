@@ -250,3 +250,20 @@ def test_a_long_sum_of_rare_claims():
     tail = stats.binom.pmf(counts, 120, 0.4) @ stats.gamma.sf(6000, counts, scale=94)
     total = solve("total = sum(exponential(94) if bernoulli(0.4) else 0 for _ in range(120))").marginal("total")
     assert total.quantile(1 - tail) == nine(6000)
+
+
+@pytest.mark.parametrize("noise", ["uniform(0, 1) - uniform(0, 1)", "laplace(0, 1 / 3)"])
+def test_a_point_mass_on_a_kink_counts_once(noise):
+    """The maximum is a + max(0, noise), and either noise has a mean of 1/6 above zero."""
+    circuit = solve(f"a = abs(random() - random())\ny = a + {noise}\nd = max(y, a)")
+    assert circuit.expectation("d") == nine(1 / 2)
+    assert sum(circuit.probabilities(["d >= 0.5", "d < 0.5"])) == nine(1)
+
+
+def test_the_place_of_the_least_of_many():
+    """Each of some exponentials comes first in proportion to its rate."""
+    circuit = solve("times = exponential([1 / rate for rate in range(1, 11)])\nfirst = argmin(times)")
+    assert circuit.marginal("first") == nine({place: (place + 1) / 55 for place in range(10)})
+    draws = circuit.sample(100, seed=0)
+    assert (draws["times"].argmin(axis=1) == draws["first"]).all()
+    assert solve("first = argmax(integers(0, 2, size=5))").marginal("first")[0] == nine(17 / 32)

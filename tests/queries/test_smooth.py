@@ -202,3 +202,17 @@ def test_two_reals_that_are_all_but_independent(slope):
     circuit = solve(f"x = normal(0.3, 1)\ny = normal({slope} * (x - 0.3) + 0.7, 1)")
     expected = stats.norm.cdf(0.3) * stats.norm.cdf(0.7) + float(slope) * stats.norm.pdf(0.3) * stats.norm.pdf(0.7)
     assert circuit.probability("x > 0 and y > 0") == nine(expected)
+
+
+@pytest.mark.parametrize(
+    ("draw", "law"),
+    [
+        ("gamma(0.1)", stats.gamma(0.1)),
+        ("gamma(5e4)", stats.gamma(5e4)),
+        ("beta(0.5, 2)", stats.beta(0.5, 2)),
+        ("beta(900, 7)", stats.beta(900, 7)),
+    ],
+)
+def test_many_draws_are_the_quantiles_of_their_shares(draw, law):
+    shares = np.random.default_rng(0).random(5000)
+    assert law.cdf(solve(f"x = {draw}").sample(5000, seed=0)["x"]) == pytest.approx(shares, abs=1e-8)

@@ -15,6 +15,7 @@ from fubini.compiler.prepare.spreading import flagged
 from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.model.arithmetic import add, as_number, constant, real, scale
 from fubini.model.comparisons import sign_test
+from fubini.model.distributions import NORMAL
 from fubini.model.functions import DIRAC, calls
 from fubini.model.logic import negate, signed
 from fubini.model.rewriting import rebuild, substitute
@@ -53,7 +54,8 @@ class Naming:
     ) -> None:
         self._statement, self.definitions, self._flags = statement, dict[str, Term](), flags
         masses = [call for call in calls(*statement.factors) if call.function is DIRAC]
-        self._pinned = {name for name in names_in(*focus, *masses) if name in statement.definitions}
+        observed = [name for name in names_in(*statement.factors) if _is_gaussian_step(statement, name)]
+        self._pinned = {name for name in [*names_in(*focus, *masses), *observed] if name in statement.definitions}
         self._names: dict[Term, Term] = {}
         self._kinds: dict[Term, str | None] = {}
         self._simple: dict[Term, bool] = {}
@@ -189,6 +191,13 @@ class Naming:
         """Return the image of each of the statement's own definitions that has one."""
         pairs = [(name, (shared(real(name)), _LONG)) for name in self._statement.definitions]
         return {name: self._images[vertex] for name, vertex in pairs if vertex in self._images}
+
+
+def _is_gaussian_step(statement: Statement, name: str) -> bool:
+    """Tell whether a name is a defined real plus normal noise. The last of a chain is then like all the others."""
+    parents = statement.parents(name) if type(statement.definitions.get(name)) is Polynomial else ()
+    kinds = {getattr(statement.laws.get(parent), "function", None) for parent in parents}
+    return len(parents) == 2 and kinds == {None, NORMAL}
 
 
 def _length(term: Term) -> int:

@@ -183,7 +183,11 @@ class _Structure:
         return self._is_private(name, rest) and name not in self._linked and name not in self._focused
 
     def _kept(self, term: Term) -> Term:
-        """Add up the independent parts of a sum one at a time. Gaussians go first, for their closed form."""
+        """Add up the independent parts of a sum one at a time.
+
+        Gaussians go first, for their closed form. The discrete parts follow them, which smooths their many peaks, or
+        else go last, so that those peaks are carried no further.
+        """
         parts, number = summands_of(term)
         scopes = [[x for x in variables(part)[0] if x not in self.integers] for part in parts]
         homes, groups = components([[index, *scope] for index, scope in enumerate(scopes)]), defaultdict(list)
@@ -194,19 +198,16 @@ class _Structure:
         others = sorted([each for each in terms if not value_names(each) <= self.integers], key=self._rank)
         if self._is_convolution(others, discrete):
             return add([*[self._variable(each, ()) for each in others], constant(number)])
-        gaussians = sum([self._rank(each) == 0 for each in others])
-        others[gaussians:gaussians] = [self._counted(discrete)] if discrete else []
+        place = sum([self._rank(each) == 0 for each in others]) or len(others)
+        others[place:place] = [self._counted(discrete)] if discrete else []
         total, later = ZERO, Counter([name for each in others for name in variables(each)[0]])
         for index, each in enumerate(others):
             later -= Counter(variables(each)[0])
             total = shared(add([total, each]))
-            is_own = index == len(others) - 1 or any(self._is_private(name, ()) for name in value_names(each))
-            if (
-                is_own
-                and len(names := variables(total)[0]) + len(variables(total)[1]) > 1
-                and not self.integers.issuperset(names)
-            ):
-                total = self._variable(total, later) if index or len(others) == 1 else total
+            is_last, names = index == len(others) - 1, value_names(total if discrete and index == place else each)
+            if (index or is_last) and (is_last or any(self._is_private(name, ()) for name in names)):
+                is_mixed = len(names_in(total)) > 1 and not self.integers.issuperset(variables(total)[0])
+                total = self._variable(total, later) if is_mixed else total
         return add([total, constant(number)])
 
     def _rank(self, term: Term) -> int:

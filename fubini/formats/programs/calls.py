@@ -9,9 +9,9 @@ from functools import partial
 from fubini.errors import ModelError
 from fubini.formats.programs import draws, library, reductions, scalars
 from fubini.formats.programs.arrays import as_array, each, elements, operate
-from fubini.formats.programs.choices import Lookup
+from fubini.formats.programs.choices import Lookup, winner
 from fubini.formats.programs.expressions import Expressions, as_dict
-from fubini.formats.programs.indexing import first_best, usable
+from fubini.formats.programs.indexing import usable
 from fubini.formats.programs.machine import done
 from fubini.formats.programs.merging import key_of
 from fubini.formats.programs.methods import METHODS, attribute
@@ -223,7 +223,7 @@ class Calls(Expressions):
         self.record.spend(len(items))
         if key is None:
             return reductions.extreme(self.record, items, is_max=is_max, default=default)
-        return first_best(self.record, (yield self._call_map(key, items)), items, ">" if is_max else "<")
+        return winner(self.record, (yield self._call_map(key, items)), items, ">" if is_max else "<")
 
     def _call_max(self, *args: Value, key: Value = None, default: Value = None) -> Recursion[Value]:
         return self._extreme(True, *args, key=key, default=default)

@@ -15,7 +15,7 @@ from fubini.formats.programs import scalars
 from fubini.formats.programs.arrays import elements
 from fubini.formats.programs.cases import by_cases, stepped
 from fubini.formats.programs.distributions import probability
-from fubini.formats.programs.indexing import item
+from fubini.formats.programs.indexing import first_best, item
 from fubini.formats.programs.record import Record
 from fubini.formats.programs.values import (
     NOUGHT,
@@ -34,7 +34,7 @@ from fubini.model.cases import Category
 from fubini.model.counts import CATEGORICAL, INTEGERS
 from fubini.model.functions import table
 from fubini.model.laws import lowered
-from fubini.model.logic import ite
+from fubini.model.logic import conjoin, ite, negate
 from fubini.model.polynomials import expand
 from fubini.model.rewriting import substitute
 from fubini.model.terms import FALSE, Atom, Ite, Polynomial, Term, variables
@@ -43,6 +43,7 @@ from fubini.model.variables import Integer
 SLACK = fmpq(1, 10**6)  # by which probabilities may miss a sum of one: those in single precision do
 _MAX_ENTRIES = 200_000  # of a table
 _MAX_PARENTS = 4
+_MANY_KEYS = 4
 _EMPTY = "choice needs at least one option"
 
 _Point = dict[str, int]
@@ -187,3 +188,16 @@ def _continuous(record: Record, chances: list[Term]) -> list[Term]:
     checked = [probability(record, known(chance), "each p of choice") for chance in chances]
     is_valid = scalars.relation(record, scalars.total(list(map(known, checked))), "==", UNIT)
     return [ite(is_valid, chance, ZERO) for chance in checked[:-1]] + [ite(is_valid, checked[-1], ONE)]
+
+
+def winner(record: Record, keys: Sequence[Value], values: Sequence[Value], sign: str) -> Value:
+    """As `first_best`. Among many, the place is a variable: once that is known, the keys meet only the winner's."""
+    if len(keys) < _MANY_KEYS or record.is_closed or Maybe in map(type, keys) or set(map(type, keys)) == {fmpq}:
+        return first_best(record, keys, values, sign)
+    record.spend(len(keys) ** 2)
+    wins = []
+    for place, key in enumerate(keys):
+        ahead = [scalars.relation(record, key, sign, other) for other in keys[:place]]
+        level = [negate(scalars.relation(record, other, sign, key)) for other in keys[place + 1 :]]
+        wins.append(ite(conjoin(ahead + level), ONE, ZERO))
+    return Choice(list(values), lambda position: CATEGORICAL(position, *wins)).draw(record)

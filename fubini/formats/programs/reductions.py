@@ -8,7 +8,7 @@ from flint import fmpq
 from fubini.errors import ModelError
 from fubini.formats.programs import arrays, scalars
 from fubini.formats.programs.arrays import count, filled
-from fubini.formats.programs.indexing import first_best
+from fubini.formats.programs.choices import winner
 from fubini.formats.programs.merging import merge
 from fubini.formats.programs.record import Record
 from fubini.formats.programs.values import NOUGHT, UNIT, Maybe, Value, as_term, known, maybe, split
@@ -95,8 +95,8 @@ REDUCTIONS: dict[str, Callable[..., Value]] = {
     "median": _median,
     "max": partial(extreme, is_max=True),
     "min": partial(extreme, is_max=False),
-    "argmax": lambda record, items: first_best(record, items, _places(items), ">"),
-    "argmin": lambda record, items: first_best(record, items, _places(items), "<"),
+    "argmax": lambda record, items: winner(record, items, _places(items), ">"),
+    "argmin": lambda record, items: winner(record, items, _places(items), "<"),
     "all": all_of,
     "any": any_of,
     "count_nonzero": lambda record, items: scalars.total([any_of(record, [item]) for item in items]),

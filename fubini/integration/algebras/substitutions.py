@@ -93,14 +93,16 @@ class MovablePieces(Pieces):
         ring, (low, high) = context(len(names)), self.box[name]
         axes = [from_term(image, names) if other == name else ring.gen(names.index(other)) for other in cells.names]
         line, units = from_term(image, names), [*ring.gens(), ring.constant(1)]
-        whole, terms = cuboid(names, self.box), []
+        whole, terms, axis = cuboid(names, self.box), [], cells.names.index(name)
         for polytope, polynomial in cells.terms:
             tick()
             sides = [
-                sum([a * axis for a, axis in zip(facet, axes)], ring.constant(facet[-1])) for facet in polytope.facets()
+                sum([a * each for a, each in zip(facet, axes)], ring.constant(facet[-1])) for facet in polytope.facets()
             ]
             rows = [[side[unit.monomial(0)] for unit in units] for side in (*sides, line - low, high - line)]
-            if all(any(row[:-1]) or row[-1] >= 0 for row in rows):
+            # A mass on a facet counts as just above it, so that of two cells which meet there, one has it.
+            is_above = all(any(row) or facet[axis] > 0 for row, facet in zip(rows, polytope.facets()))
+            if is_above and all(any(row[:-1]) or row[-1] >= 0 for row in rows):
                 scaled = [[int(a * math.lcm(*[int(b.q) for b in row])) for a in row] for row in rows if any(row[:-1])]
                 if cell := clip(whole, tuple(map(coprime, scaled))):
                     terms.append((cell, polynomial.compose(*axes, ctx=ring)))

@@ -38,7 +38,6 @@ from fubini.model.terms import Box
 from fubini.model.variables import is_infinite
 
 _ARGUMENT = "\0"  # of a shape that is being tabulated. The reals of nested integrals add their depth to it
-_MAX_DEPTH = 3  # of quadratures within each other, where a tabulation counts as one. Each takes some hundred nodes
 _MAX_CONTRAST = 1e10  # of two widths, which leaves the narrower 22 of the 32 digits of a place
 _CACHED = 2**12
 
@@ -106,7 +105,7 @@ class Integrator:
         is_fixed = depth == 1 and all(factor.names == {inner} for factor in powers)
         if is_fixed and outer and not is_one_form(outer) and (window := self._window(inner, powers, limits)):
             return fmpq(1), window
-        if depth + bool(outer) > _MAX_DEPTH:
+        if depth + bool(outer) > self.resolution.nesting:
             raise TooDeep
         if not outer:
             return (number, None) if (number := self._number(inner, tuple(powers.items()), tuple(limits))) else None

@@ -78,10 +78,11 @@ class Body:
         return Body(exponent, bounds, factors.multiplied(self.factors.items(), other.factors.items()))
 
     def substituted(self, name: str, image: Affine) -> "Body | None":
-        """Return the product with an affine function in the place of a real."""
+        """Return the product with an affine function in the place of a real. On a bound, that is just above it."""
         moved = {form: ends for form, ends in self.bounds.items() if name in dict(form)}
         others = {form: ends for form, ends in self.bounds.items() if form not in moved}
-        if (bounds := limited(others, [limit.substituted(name, image) for limit in limits_of(moved)])) is None:
+        pairs = [(limit.substituted(name, image), limit.slope(name)) for limit in limits_of(moved)]
+        if (bounds := limited(others, [limit for limit, slope in pairs if any(limit) or slope < 0])) is None:
             return None
         return Body(
             affine.substituted(self.exponent, name, image), bounds, factors.substituted(self.factors, name, image)

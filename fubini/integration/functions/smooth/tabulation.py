@@ -44,6 +44,7 @@ class Resolution(NamedTuple):
     tolerance: float
     depth: float
     reach: float
+    nesting: int = 3  # of quadratures within each other, where a tabulation counts as one. Each takes a hundred nodes
 
 
 class _Segments:
@@ -148,7 +149,7 @@ class Tabulated(Shape):
     def reader(self, anchors: Array, noise: Array, inward: Any) -> Reader:
         marks, noise = self._segments.marks, noise + 2.0**-98 * abs(anchors.real)
         segments = marks.searchsorted(plus(anchors, inward + np.copysign(noise, inward)), "right")
-        if (is_still := abs(inward) < noise).any():  # offsets so small cannot have left the range
+        if (is_still := abs(inward) <= noise).any():  # offsets so small cannot have left the range
             segments = np.where(is_still, segments.clip(*self._segments.inside), segments)
         (has_left, has_right), near = self._segments.is_closed[segments[:, 0]].T[:, :, None], self._segments.scales
         left = has_left * distance(marks[segments - 1], anchors, noise) + near[segments, 0]
@@ -244,7 +245,7 @@ class _Fit:
         series = (filled - filled[:, :1]) @ self.gauss.to_series
         series[:, 0] += filled[:, 0]
         tails = np.where(is_finite.all(axis=1), abs(series[:, -2:]).sum(axis=1), np.inf)
-        tolerance, depth, reach = self.resolution
+        tolerance, depth, reach, _ = self.resolution
         errors = errors + noise + EPSILON * abs(filled)
         fading = np.minimum(
             tolerance * np.exp((self.peak - tops - depth).clip(0) / 2), 0.01 * (1 + abs(self.peak - tops))
