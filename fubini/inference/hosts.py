@@ -24,7 +24,7 @@ from fubini.integration.precision import TOLERANCE
 from fubini.model.arithmetic import ZERO
 from fubini.model.functions import DIRAC, calls
 from fubini.model.logic import ite
-from fubini.model.rewriting import transform
+from fubini.model.rewriting import substitute, transform
 from fubini.model.terms import TRUE, Atom, Call, Comparison, Term, subterms, variables
 from fubini.model.variables import Discrete, Integer
 from fubini.runtime.workers import Spread
@@ -101,7 +101,9 @@ class Hosts:
         for engine in () if any(calls(term)) else list(self.recent):
             problem = engine.problem
             is_known = all(name in problem.variables or name in problem.definitions for name in names)
-            if problem.is_gridded == is_gridded and is_known and _suits(engine, restated := problem.restate(term)):
+            if problem.is_gridded != is_gridded or not is_known or _may_tie(problem, term):
+                continue
+            if _suits(engine, restated := problem.restate(term)):
                 yield Host(engine, restated)
 
     def compile_whole(self, is_of_use: bool = True) -> None:
@@ -153,13 +155,16 @@ class Hosts:
         return Host(self.latest, term)
 
 
+def _may_tie(problem: Problem, term: Term) -> bool:
+    """Tell whether a term compares reals that point masses may make equal. Restating it would take that for never."""
+    parts = subterms(*substitute([term], problem.definitions)) if problem.needs.real_masses else ()
+    sides = [difference(part) for part in parts if isinstance(part, Atom | Comparison)]
+    return any(len(value_names(side) - problem.integers) > 1 for side in sides)
+
+
 def _suits(engine: Engine, restated: Term) -> bool:
-    """Reals that point masses define may be equal, and closed forms need the reals with conditions to go last."""
+    """Closed forms need the reals with conditions to go last."""
     problem, integers = engine.problem, engine.problem.integers
-    if problem.needs.real_masses:
-        sides = [difference(part) for part in subterms(restated) if isinstance(part, Atom | Comparison)]
-        if any(len(value_names(side) - integers) > 1 for side in sides):
-            return False
     is_any_order = not problem.needs.smooth or len(set(variables(restated)[0]) - integers) < 2
     return bool(engine.local(restated)) or (is_any_order and engine.compilation.suits(restated))
 

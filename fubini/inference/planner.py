@@ -17,6 +17,7 @@ from fubini.inference.hosts import Host, Hosts, Offers
 from fubini.integration.functions.balls import Ball, Number, centre, exponential, is_within, quotient, radius
 from fubini.integration.functions.smooth.integrals import TooDeep
 from fubini.model.arithmetic import ONE, ZERO, add, real, scale
+from fubini.model.comparisons import compare
 from fubini.model.functions import calls
 from fubini.model.numbers import binary_value, logarithm
 from fubini.model.ranges import wide_range
@@ -109,6 +110,8 @@ class Planner:
             masses = [c * self.integral(part) for part, c in self._gathered(parts).items()]
             if is_within(mean := number + quotient(sum(masses, fmpq(0)), self.total()), self.tolerance or 0):
                 return mean
+            if abs(centre(mean)) <= radius(mean) and self.is_impossible(compare(expression, "!=", ZERO)):
+                return fmpq(0)
         return quotient(self.integral(expression), self.total())
 
     def _gathered(self, parts: dict[Term, fmpq]) -> dict[Term, fmpq]:

@@ -16,7 +16,7 @@ from flint import fmpq
 from fubini.circuits.nodes import Node, wide_reals
 from fubini.errors import BudgetError, Divergent, Imprecise
 from fubini.integration.functions import Number, Value, is_exact, is_within, radius
-from fubini.integration.functions.balls import centre
+from fubini.integration.functions.balls import centre, is_endless
 from fubini.integration.grids.plan import Plan
 from fubini.integration.grids.refinement import Refinement, Rung
 from fubini.integration.ladders import Ladder
@@ -128,6 +128,8 @@ class Levels:
 
     def is_accurate(self, number: Number) -> bool:
         """Tell whether an integral is known to the tolerance."""
+        if is_endless(number):
+            raise Divergent
         return is_within(number, self._refinement.error if self._is_open and self._refinement else self.precision.error)
 
     def attempts(self, compute: Callable[[Level], T], near: bool = False) -> Iterator[tuple[Level, T]]:

@@ -267,3 +267,25 @@ def test_the_place_of_the_least_of_many():
     draws = circuit.sample(100, seed=0)
     assert (draws["times"].argmin(axis=1) == draws["first"]).all()
     assert solve("first = argmax(integers(0, 2, size=5))").marginal("first")[0] == nine(17 / 32)
+
+
+def test_a_tie_is_seen_whatever_was_asked_before():
+    circuit = solve("a = max(random(), random())\nd = a + (random() if bernoulli(0.5) else 0)")
+    assert circuit.probabilities(["d > 0.5", "d == a", "d <= a"]) == nine([41 / 48, 0.5, 0.5])
+
+
+def test_a_constant_operand_does_not_take_the_density_at_its_value():
+    circuit = solve("x, z = uniform(0, 3, size=2)\ny = max(min(x, 1), z, x)")
+    assert circuit.condition(values={"y": 1}).wmi() == nine(2 / 9)
+
+
+def test_a_mean_that_is_zero_in_every_run():
+    assert solve("x, z = normal(0, 1, size=2)\nm = max(x, z)").expectation("m - x", given="x > z") == 0
+
+
+def test_an_observed_sum_of_minima():
+    text = "x = normal(1, 1)\nu = random() if {} else 1\nd = min(u, 0.5) + min(x, 1)"
+    coin, race = (
+        solve(text.format(each)).condition(values={"d": 1.27}) for each in ("bernoulli(0.5)", "normal() > normal()")
+    )
+    assert race.probability("u > x") == nine(coin.probability("u > x"))

@@ -1,7 +1,7 @@
 """Maxima and minima, which are if-then-elses whose condition compares their branches."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from types import MappingProxyType
 
 from flint import fmpq
@@ -60,14 +60,21 @@ class Lattice:
                 formulas[term] = (disjoin if kind[0] == relation[0] else conjoin)(map(formulas.__getitem__, operands))
         return formulas[self.root]
 
-    def attained(self, leaf: Term, level: Term) -> list[Term]:
-        """Return where the whole is at a level, given that one leaf is, and no earlier leaf is."""
+    def attained(self, leaf: Term, level: Term, flat: Container[Term] = ()) -> list[Term]:
+        """Return where the whole is at a level, given that one leaf is, and no earlier leaf is.
+
+        A leaf that is `flat` never ties: at the level, it counts as below.
+        """
 
         def side(relation: str) -> Term:
-            return self.compared(relation, lambda other: TRUE if other is leaf else compare(other, relation, level))
+            def of_leaf(other: Term) -> Term:
+                strict = other in flat and relation == ">="
+                return TRUE if other is leaf else compare(other, ">" if strict else relation, level)
 
-        earlier = [compare(other, "!=", level) for other in self.leaves[: self.leaves.index(leaf)]]
-        return factorize([side("<="), side(">="), *earlier])
+            return self.compared(relation, of_leaf)
+
+        earlier = [other for other in self.leaves[: self.leaves.index(leaf)] if other not in flat]
+        return factorize([side("<="), side(">="), *[compare(other, "!=", level) for other in earlier]])
 
 
 def _resolved(definitions: Mapping[str, Term], term: Term) -> Term:

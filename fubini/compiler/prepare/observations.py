@@ -187,7 +187,9 @@ def _by_operand(statement: Statement, whole: Term, slope: fmpq, number: fmpq, gu
     """Return for each operand of a maximum or a minimum its difference from the value, and where it is the whole."""
     lattice, level = Lattice(whole, statement.definitions), constant(-number / slope)
     differences = [add([scale(leaf, slope), constant(number)]) for leaf in lattice.leaves]
-    return [(each, conjoin([guard, *lattice.attained(leaf, level)])) for leaf, each in zip(lattice.leaves, differences)]
+    flat = {leaf for leaf in lattice.leaves if value_names(leaf) <= integers_of(statement.variables)}
+    guards = [conjoin([guard, *lattice.attained(leaf, level, flat)]) for leaf in lattice.leaves]
+    return [(each, guard if leaf in flat else own) for leaf, each, own in zip(lattice.leaves, differences, guards)]
 
 
 def _solved(statement: Statement, term: Term, guard: Term) -> _Case | None:

@@ -10,11 +10,10 @@ from flint import fmpq
 
 from fubini.circuits import nodes
 from fubini.circuits.nodes import Node
-from fubini.errors import Divergent
 from fubini.integration.algebras.gaussians import in_a_box, may_be_gaussian
 from fubini.integration.algebras.interface import Algebra, Fusion
 from fubini.integration.choices import choose_by_log
-from fubini.integration.functions.balls import Ball, Number
+from fubini.integration.functions.balls import ENDLESS, Ball, Number
 from fubini.integration.functions.smooth import affine, draws
 from fubini.integration.functions.smooth.affine import Affine
 from fubini.integration.functions.smooth.factors import Curved, Factor, Ridge
@@ -35,7 +34,7 @@ from fubini.integration.functions.smooth.products import (
 from fubini.integration.functions.smooth.profiles import Profile
 from fubini.integration.functions.smooth.shapes import Density, Ends, Shape, Shaped, Size, Trials
 from fubini.integration.functions.smooth.tabulation import Resolution
-from fubini.integration.functions.values import Value, is_zero, logs_at, names_of
+from fubini.integration.functions.values import Value, logs_at, names_of
 from fubini.integration.upward import Upward
 from fubini.model.arithmetic import as_number
 from fubini.model.counts import BINOMIAL
@@ -162,9 +161,8 @@ class Smooths(Algebra):
     def eliminate(self, values: Iterable[Value], names: Collection[str]) -> Value:
         factors = list(values)
         unused = set(names).difference(*map(names_of, factors))
-        if any(is_infinite(self.variables[name].mass) for name in unused) and not any(map(is_zero, factors)):
-            raise Divergent
-        return super().eliminate(factors, names)
+        endless = {name for name in unused if is_infinite(self.variables[name].mass)}
+        return super().eliminate([*factors, *[ENDLESS] * len(endless)], set(names) - endless)
 
     def integrate(self, factors: list[Value], name: str) -> Value:
         if any(len(cast(Smooth, factor).names) > 1 for factor in factors):

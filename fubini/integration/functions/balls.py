@@ -141,3 +141,12 @@ def quotient(numerator: Number, denominator: Number) -> Number:
 def is_within(number: Number, share: float) -> bool:
     """Tell whether a number's error is at most a share of its size."""
     return not isinstance(number, Ball) or number.error <= abs(number.digits) * share
+
+
+ENDLESS = Ball.around(1, 1, 10**6)
+"""The length of an infinite range. That is no error yet, since a factor further out may rule its case out."""
+
+
+def is_endless(number: Number) -> bool:
+    """Tell whether `ENDLESS` has survived in a number."""
+    return isinstance(number, Ball) and number.exponent > ENDLESS.exponent // 2 and not is_within(number, 0.5)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from flint import fmpq
 
 from fubini.errors import BudgetError, Divergent
-from fubini.integration.functions.balls import Ball, Number
+from fubini.integration.functions.balls import ENDLESS, Ball, Number
 from fubini.integration.functions.smooth import factors
 from fubini.integration.functions.smooth.affine import Affine
 from fubini.integration.functions.smooth.factors import Factor, Plane, Powers, Ridge, planes_of, values_at
@@ -87,6 +87,8 @@ class Integrator:
         )
         if (bounds := limited(outside.bounds, [high.plus(low, -1) for low in lowers for high in uppers])) is None:
             return None
+        if not powers and not (lowers and uppers):
+            return Summand(ENDLESS, Body(outside.exponent, bounds, outside.factors))
         depth, inner = 1 + max([factor.depth for factor in powers], default=0), _unused_name(powers)
         pivot = _pivot(powers, name)
         pivot_argument = next(x for x in (pivot.arguments if pivot else limits) if x.slope(name))
