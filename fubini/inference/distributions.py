@@ -11,6 +11,7 @@ from flint import fmpq
 
 from fubini.compiler.prepare.extremes import name_of
 from fubini.compiler.prepare.observations import observing
+from fubini.compiler.prepare.running import backwards
 from fubini.compiler.prepare.statement import names_in
 from fubini.compiler.prepare.structure import Allowed
 from fubini.errors import FubiniError
@@ -47,8 +48,8 @@ class Distribution(Density):
         self._profiles: dict[tuple[int, int], ProfileTable] = {}
         self._forest, self._points_left = planner.forests.spelt_out(expression), sys.maxsize
         with contextlib.suppress(TooDeep):
-            if not self._forest:  # whose values are too many to list
-                engine, variable = _keeping(planner, expression)
+            if not self._forest and not planner.is_sorted(expression):  # whose cases are too many to list
+                engine, variable = _keeping(planner, backwards(expression, planner.statement.definitions))
                 super().__init__(engine, variable, real(variable), name)
                 self.total, self._points_left = self.total + self._lost, 0
         if self.is_pointwise:

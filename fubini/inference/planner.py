@@ -1,13 +1,16 @@
 """The integrals of a statement times any terms, each from the first engine whose ranges are wide enough for it."""
 
+import dataclasses
 import math
 import weakref
+from typing import cast
 
 from flint import fmpq
 
 from fubini.compiler.blocks import unfolded
 from fubini.compiler.components import LONG_SUM
-from fubini.compiler.prepare.extremes import extreme_of, summands_of
+from fubini.compiler.prepare.extremes import Lattice, extreme_of, summands_of
+from fubini.compiler.prepare.running import backwards
 from fubini.compiler.prepare.statement import Statement, names_in
 from fubini.compiler.prepare.structure import Allowed, posed
 from fubini.inference.engine import Engine
@@ -16,16 +19,18 @@ from fubini.inference.forests import Forests
 from fubini.inference.hosts import Host, Hosts, Offers
 from fubini.integration.functions.balls import Ball, Number, centre, exponential, is_within, quotient, radius
 from fubini.integration.functions.smooth.integrals import TooDeep
-from fubini.model.arithmetic import ONE, ZERO, add, real, scale
+from fubini.model.arithmetic import ONE, ZERO, add, constant, power, real, scale
 from fubini.model.comparisons import compare
 from fubini.model.functions import calls
 from fubini.model.numbers import binary_value, logarithm
 from fubini.model.ranges import wide_range
-from fubini.model.terms import TRUE, Box, Ite, Term, shared
+from fubini.model.terms import TRUE, Box, Ite, Power, Term, shared
+from fubini.model.variables import Real
 from fubini.runtime.workers import Spread
 
 _CUT_SHARE = 0.05  # of the error allowed to an integral
 _HUGE = fmpq(10**30)  # stands for a real without bounds, whose own law has no mass out there
+_LEVEL = "the level"
 _HOPELESS = 3000  # nats, at which a mass that has not shown is given as zero with that error
 
 
@@ -60,7 +65,10 @@ class Planner:
 
     def integral(self, term: Term, alone: bool = False) -> Number:
         """Return the integral of the statement times a formula or an expression."""
-        term = _as_formula(term)
+        if not (term := _as_formula(term)).is_formula:
+            if (number := self._by_levels(term)) is not None:
+                return number
+            term = backwards(term, self.statement.definitions)
         if forest := self.forests.spelt_out(term):
             if (number := self.forests.integral(forest)) is not None:
                 return number
@@ -69,6 +77,27 @@ class Planner:
             return self.deep_enough(self.hosts.offers(term), term, alone)[1]
         except TooDeep:
             return self.deep_enough(self.hosts.offers_on_grids(term), term, alone)[1]
+
+    def is_sorted(self, expression: Term) -> bool:
+        """Tell whether an expression is an inner place among many sorted ones, which is known only by comparisons."""
+        return Lattice(expression, self.statement.definitions).rank is not None
+
+    def _by_levels(self, term: Term) -> Number | None:
+        """Integrate such a place x, or a power (x - c)**k, as the integral of k (t - c)**(k - 1) over t from c to x."""
+        base, degree = (term.args[0], term.exponent) if type(term) is Power else (term, 1)
+        parts, number = summands_of(base)
+        if list(parts.values()) != [1] or not self.is_sorted(place := next(iter(parts))):
+            return None
+        low, high = wide_range(base, self.statement.box)
+        level, total = real(_LEVEL), cast(Number, fmpq(0))
+        for way, reach in ((1, high), (-1, -low)):
+            if reach > 0:
+                beyond = compare(scale(add([place, constant(number)]), fmpq(way)), ">", level)
+                factors = [*self.statement.factors, beyond, power(level, degree - 1)]
+                variables = {**self.statement.variables, _LEVEL: Real(fmpq(0), reach)}
+                statement = dataclasses.replace(self.statement, factors=factors, variables=variables)
+                total += degree * way**degree * self.about(statement).total()
+        return total
 
     def deep_enough(self, offers: Offers, term: Term = TRUE, alone: bool = False) -> tuple[Host, Number]:
         """Return the first host beside whose integral of a term what its ranges leave out is negligible, and that.

@@ -289,3 +289,40 @@ def test_an_observed_sum_of_minima():
         solve(text.format(each)).condition(values={"d": 1.27}) for each in ("bernoulli(0.5)", "normal() > normal()")
     )
     assert race.probability("u > x") == nine(coin.probability("u > x"))
+
+
+def test_a_place_among_sorted_draws():
+    """The k-th of n exponentials is a sum of gaps with the means 1 / n, 1 / (n - 1), ..."""
+    circuit, gaps = solve("t = sort(exponential(1, size=9))[3] - 1"), 1 / np.arange(9, 5, -1)
+    assert circuit.probability("t > 0") == nine(stats.binom.cdf(3, 9, 1 - 1 / math.e))
+    assert circuit.expectation("t") == nine(gaps.sum() - 1)
+    circuit = solve("t = sort(exponential(1, size=9))[3]")
+    t = circuit.marginal("t")
+    assert [t.variance, t.pdf(1)] == nine([gaps @ gaps, stats.beta.pdf(1 - 1 / math.e, 4, 6) / math.e])
+    assert t.quantile(0.3) == nine(-math.log1p(-stats.beta.ppf(0.3, 4, 6)))
+
+
+def test_the_median_of_dice_and_of_uniforms_in_fractions():
+    circuit = fubini.compile(fubini.program("m = median(integers(0, 2, size=7))\nu = sorted(random(7))[1]"), exact=True)
+    assert (circuit.marginal("m")[1], circuit.expectation("u")) == (Fraction(1, 2), Fraction(1, 4))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "peak = max(0, max(cumsum(normal(0, 1, size=20))))",
+        "x = peak = 0\nfor _ in range(20):\n    x += normal()\n    peak = max(peak, x)",
+    ],
+)
+def test_the_running_maximum_of_a_walk(text):
+    """By Spitzer's identity, its mean is the sum of E[max(x, 0)] / k over the steps k."""
+    circuit = solve(text)
+    assert circuit.expectation("peak") == nine(sum(1 / math.sqrt(math.tau * k) for k in range(1, 21)))
+    assert circuit.marginal("peak").cdf(0) == nine(math.comb(40, 20) / 4**20)
+
+
+def test_a_window_over_a_table_with_a_short_range():
+    """Given y, the two events are one."""
+    circuit = solve("a = max(abs(random() - random()), random())\ny = a + exponential(1) - random()")
+    given = circuit.condition(values={"y": 0.77})
+    assert given.probability("y < a") == nine(circuit.condition(values={"y": 0.77}).probability("a > 0.77"))

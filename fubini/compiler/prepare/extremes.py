@@ -3,11 +3,12 @@
 import functools
 from collections.abc import Callable, Container, Mapping, Sequence
 from types import MappingProxyType
+from typing import NamedTuple
 
 from flint import fmpq
 
 from fubini.compiler.prepare.measure import difference
-from fubini.model.arithmetic import add, as_number, constant, real, scale, subtract
+from fubini.model.arithmetic import ONE, ZERO, add, as_number, constant, real, scale, subtract
 from fubini.model.comparisons import compare
 from fubini.model.logic import conjoin, disjoin, ite, signed
 from fubini.model.ranges import wide_range
@@ -15,6 +16,8 @@ from fubini.model.rewriting import factorize
 from fubini.model.terms import TRUE, Add, Atom, Box, Comparison, Ite, Mul, Polynomial, Term, shared
 from fubini.model.variables import is_infinite
 from fubini.runtime.walk import postorder
+
+_MANY_SORTED = 5  # leaves, from which counting those above a level beats following their comparisons
 
 
 def extreme_of(term: Term) -> str | None:
@@ -35,6 +38,27 @@ def extreme(kind: str, one: Term, other: Term) -> Term:
     return ite(compare(one, kind, other), one, other)
 
 
+class _Place(NamedTuple):
+    """The leaf of some `rank` among a mask of them, or the greater of that and a leaf that is being `carried`."""
+
+    among: int
+    rank: int
+    carried: int
+
+
+def _inserted(kind: str, resident: _Place, mover: _Place) -> _Place | None:
+    """Return the result of one comparison in an insertion sort, or None if it is no such thing."""
+    if mover.carried:
+        leaf, fits = mover.carried, resident == (mover.among, mover.rank + 1, 0)
+    else:
+        leaf, fits = mover.among, mover.among.bit_count() == 1 and resident[1:] == (0, 0)
+    if not fits or leaf & resident.among:
+        return None
+    if kind == ">=" and resident.rank + 1 < resident.among.bit_count():
+        return resident._replace(carried=leaf)
+    return _Place(resident.among | leaf, resident.rank + (kind == ">="), 0)
+
+
 class Lattice:
     """Nested maxima and minima of some `leaves`. It may go on through the names of some definitions."""
 
@@ -50,15 +74,37 @@ class Lattice:
 
         self._order = list(postorder([self.root], operands))
         self.leaves = [term for term in self._order if term not in self._joins]
+        self.kinds = {kind for kind, _ in self._joins.values()}
+
+    @functools.cached_property
+    def rank(self) -> int | None:
+        """How many leaves lie below the whole, if it is an inner place among many that were sorted by insertion."""
+        if len(self.kinds) < 2 or len(self.leaves) < _MANY_SORTED:
+            return None
+        places = {leaf: _Place(1 << number, 0, 0) for number, leaf in enumerate(self.leaves)}
+        for term in self._order:
+            if term in self._joins:
+                kind, (one, other) = self._joins[term][0], map(places.__getitem__, self._joins[term][1])
+                if not (place := _inserted(kind, one, other) or _inserted(kind, other, one)):
+                    return None
+                places[term] = place
+        return None if places[self.root].carried else places[self.root].rank
 
     def compared(self, relation: str, of_leaf: Callable[[Term], Term]) -> Term:
         """Return where the whole is above a level or below it, given where each leaf is."""
         formulas = {leaf: of_leaf(leaf) for leaf in self.leaves}
+        if self.rank is not None:
+            least = self.rank + 1 if relation[0] == "<" else len(self.leaves) - self.rank
+            return compare(add([ite(formula, ONE, ZERO) for formula in formulas.values()]), ">=", constant(least))
         for term in self._order:
             if term in self._joins:
                 kind, operands = self._joins[term]
                 formulas[term] = (disjoin if kind[0] == relation[0] else conjoin)(map(formulas.__getitem__, operands))
         return formulas[self.root]
+
+    def at(self, level: Term) -> Term:
+        """Return where the whole is at a level."""
+        return conjoin([self.compared(op, functools.partial(_against, op, level)) for op in ("<=", ">=")])
 
     def attained(self, leaf: Term, level: Term, flat: Container[Term] = ()) -> list[Term]:
         """Return where the whole is at a level, given that one leaf is, and no earlier leaf is.
@@ -77,6 +123,10 @@ class Lattice:
         return factorize([side("<="), side(">="), *[compare(other, "!=", level) for other in earlier]])
 
 
+def _against(relation: str, level: Term, leaf: Term) -> Term:
+    return compare(leaf, relation, level)
+
+
 def _resolved(definitions: Mapping[str, Term], term: Term) -> Term:
     definition = definitions.get(name_of(term) or "")
     return definition if definition and extreme_of(definition) else term
@@ -93,6 +143,7 @@ def summands_of(expression: Term) -> tuple[dict[Term, fmpq], fmpq]:
         elif (value := as_number(term)) is not None:
             number += factor * value
         else:
+            term = shared(term)
             parts[term] = parts.get(term, fmpq(0)) + factor
     return {part: c for part, c in parts.items() if c}, number
 

@@ -187,6 +187,11 @@ def _by_operand(statement: Statement, whole: Term, slope: fmpq, number: fmpq, gu
     """Return for each operand of a maximum or a minimum its difference from the value, and where it is the whole."""
     lattice, level = Lattice(whole, statement.definitions), constant(-number / slope)
     differences = [add([scale(leaf, slope), constant(number)]) for leaf in lattice.leaves]
+    if lattice.rank is not None and all(
+        type(statement.variables.get(name_of(x) or "")) is Real for x in lattice.leaves
+    ):
+        guard = conjoin([guard, lattice.at(level)])  # no two tie, so all the cases can share their counts
+        return [(each, guard) for each in differences]
     flat = {leaf for leaf in lattice.leaves if value_names(leaf) <= integers_of(statement.variables)}
     guards = [conjoin([guard, *lattice.attained(leaf, level, flat)]) for leaf in lattice.leaves]
     return [(each, guard if leaf in flat else own) for leaf, each, own in zip(lattice.leaves, differences, guards)]

@@ -8,7 +8,7 @@ from fubini.compiler.prepare.extremes import Lattice, extreme, extreme_of, name_
 from fubini.compiler.prepare.measure import difference
 from fubini.model.arithmetic import add, constant, scale
 from fubini.model.comparisons import compare
-from fubini.model.logic import boolean, conjoin, iff, ite
+from fubini.model.logic import boolean, iff, ite
 from fubini.model.rewriting import rebuild
 from fubini.model.terms import Atom, Comparison, Ite, Term, own_reals, variables
 from fubini.runtime.budget import tick
@@ -45,11 +45,9 @@ def _spread(constraint: Atom | Comparison, definitions: Mapping[str, Term], flag
     relation = constraint.relation if slope > 0 else constraint.relation.replace("<", ">")
     if len((lattice := Lattice(whole, definitions)).leaves) < 2:
         return _by_branch(whole, definitions, lambda leaf: compare(leaf, relation, level), flags) or constraint
-
-    def side(relation: str) -> Term:
-        return lattice.compared(relation, lambda leaf: compare(leaf, relation, level))
-
-    return conjoin(map(side, ["<=", ">="] if relation == "==" else [relation]))
+    if relation == "==":
+        return lattice.at(level)
+    return lattice.compared(relation, lambda leaf: compare(leaf, relation, level))
 
 
 def _by_branch(

@@ -76,7 +76,8 @@ class _Segments:
             rough = np.array([is_rough(mark.order) for mark in marks])[segments - 1 + sides]
             singular = rough | ~(abs(logs[:, 1] - logs[:, 2]) < 0.3)
             self.scales[segments[singular], sides[singular]] = 0
-            self.is_alive[segments[(logs == -np.inf).all(axis=1)]] = False
+            self.is_alive[segments] = False
+            self.is_alive[segments[(logs > -np.inf).any(axis=1)]] = True
 
     def breaks(self, segment: int) -> tuple[list[float], tuple[float, float]]:
         """Return the ends in t of a segment's first pieces, and the part of it that is not near a zero or a pole."""
@@ -197,7 +198,9 @@ def tabulated(
         pieces = fit.run() if segments.is_alive.any() else None
         if pieces is None or fit.peak == -np.inf:
             return None
-        return Tabulated(sorted(marks + fit.summit(marks)), segments, _continued(pieces, segments), fit.peak)
+        # A table is zero beyond its ends, which a cumulative of it passes.
+        own = [mark._replace(order=0) if mark.place in ends and mark.order == math.inf else mark for mark in marks]
+        return Tabulated(sorted(own + fit.summit(marks)), segments, _continued(pieces, segments), fit.peak)
 
 
 class _Fit:
